@@ -1,0 +1,18 @@
+"""Unsupervised domain adaptation: a classifier for your unlabelled data, and how far to trust it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from acclimate.errors import InputError
+
+if TYPE_CHECKING:
+    from acclimate.estimator import AdaptiveClassifier, load
+
+__all__ = ["AdaptiveClassifier", "InputError", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing torch takes seconds, which `acclimate --help` should not pay.
+    if name in __all__:
+        return getattr(import_module("acclimate.estimator"), name)
+    raise AttributeError(f"module 'acclimate' has no attribute {name!r}")
