@@ -1,0 +1,63 @@
+"""What every kind of data must provide."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from acclimate.encoders.scaling import Scaling
+from acclimate.rows import Rows, Tensors
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Turns one kind of input into tensors. Its fields are its whole state, and are saved as JSON.
+
+    `inputs` prepares tensors, and `extractor` is the module that makes features of them. A frozen extractor runs once,
+    before training. Any other is the backbone of the network that trains.
+    """
+
+    kind: ClassVar[str]
+    """Its name in a saved model."""
+    reads: ClassVar[str]
+    """The `kind_of` its inputs."""
+
+    @property
+    def frozen(self) -> bool:
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+    def inputs(self, data: Any) -> Rows:
+        raise NotImplementedError
+
+    def extractor(self) -> nn.Module:
+        """A new module, with pretrained weights where there are any."""
+        raise NotImplementedError
+
+    def embed(self, data: Any, device: torch.device) -> np.ndarray:
+        """What the frozen extractor makes of the inputs, as a matrix."""
+        raise NotImplementedError
+
+    def fit_scaling(self, embedded: np.ndarray) -> Scaling:
+        """How to scale what `embed` gives, from a sample of the source's."""
+        return Scaling.fit(embedded)
+
+    def augment(self, inputs: Tensors) -> Tensors:
+        """Random changes to a training batch that leave its labels true."""
+        return inputs
+
+    def views(self, inputs: Tensors) -> list[Tensors]:
+        """The fixed versions of a batch whose predictions are averaged."""
+        return [inputs]
+
+    def example(self) -> dict[str, np.ndarray]:
+        """A small made-up batch for the extractor, by input name."""
+        raise NotImplementedError
+
+    def outside_graph(self) -> dict[str, Any]:
+        """What `inputs` does, for those who must redo it in front of an exported model."""
+        raise NotImplementedError

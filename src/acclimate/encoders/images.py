@@ -1,0 +1,131 @@
+"""Small images such as digits, through a built-in CNN or the user's own module, trained from the start."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import affine_grid, grid_sample
+
+from acclimate.encoders.base import Encoder
+from acclimate.readers.data import spread
+from acclimate.readers.pictures import Images, decode, describe
+from acclimate.rows import Rows, Tensors
+
+SMALL_UP_TO = 64
+PIXELS_NOTE = (
+    "uint8 (batch, size, size, channels), grey or RGB. Apply the EXIF rotation and put transparency on white. If crop "
+    "is not null, keep the central square over that share of the shorter side. Resize bicubically."
+)
+
+
+def survey(sources: list[Images]) -> tuple[int, int]:
+    """The source's typical longer side, and 1 or 3 channels."""
+    found = [describe(source, row) for source in sources for row in spread(len(source), 50)]
+    return int(np.median([side for side, _ in found])), 1 if all(grey for _, grey in found) else 3
+
+
+def image_rows(images: Images, size: int, channels: int, crop: float | None) -> Rows:
+    shapes = {1: (size, size), 3: (size, size, 3)}
+    if isinstance(images, np.ndarray) and images.shape[1:] == shapes[channels] and crop in (None, 1):
+        return Rows(
+            len(images),
+            lambda rows: (torch.from_numpy(np.ascontiguousarray(images[rows])).view(-1, size, size, channels),),
+        )
+
+    def take(rows: np.ndarray) -> Tensors:
+        # Pillow lets go of the interpreter while it works, which only large images make worthwhile.
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            each = pool.map if size > SMALL_UP_TO else map
+            pixels = np.stack(list(each(lambda row: decode(images, row, size, channels, crop), rows)))
+        return (torch.from_numpy(pixels),)
+
+    return Rows(len(images), take, slow=True)
+
+
+def _block(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, pool: bool = True) -> list[nn.Module]:
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    # Pooling first leaves the normalisation a quarter of the work.
+    return [convolution, *([nn.MaxPool2d(2)] if pool else []), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+
+def small_cnn(channels: int, size: int) -> nn.Module:
+    layers = [*_block(channels, 32, 5, 2, pool=False), *_block(32, 64), *_block(64, 128)]
+    if size > 40:
+        layers += _block(128, 128)
+    return nn.Sequential(*layers, nn.Flatten())
+
+
+def lenet(channels: int, size: int) -> nn.Module:
+    """The CDAN paper's digit network, up to its last hidden layer."""
+    first = [nn.Conv2d(channels, 20, 5), nn.MaxPool2d(2), nn.ReLU()]
+    return nn.Sequential(*first, nn.Conv2d(20, 50, 5), nn.Dropout2d(0.5), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten())
+
+
+NETWORKS = {"small-cnn": small_cnn, "lenet": lenet}
+
+
+@dataclass(frozen=True)
+class SmallImages(Encoder):
+    kind: ClassVar[str] = "small-images"
+    reads: ClassVar[str] = "images"
+    size: int
+    channels: int
+    network: str | None = "small-cnn"
+    """A name in `NETWORKS`, or None for the user's module."""
+
+    @property
+    def frozen(self) -> bool:
+        return False
+
+    def describe(self) -> str:
+        colour = "grey" if self.channels == 1 else "colour"
+        return f"{self.size}×{self.size} {colour} images, through {self.network or 'your module'}"
+
+    def inputs(self, data: Images) -> Rows:
+        return image_rows(data, self.size, self.channels, None)
+
+    def extractor(self) -> nn.Module:
+        return nn.Sequential(
+            UnitPixels(), *([NETWORKS[self.network](self.channels, self.size)] if self.network else [])
+        )
+
+    def augment(self, inputs: Tensors) -> Tensors:
+        """Small turns, shears, zooms, shifts and changes of tone. No mirroring, which changes what a symbol means."""
+        pixels = inputs[0].permute(0, 3, 1, 2).float()
+        turn, shear, zoom, stretch, right, down, contrast, light = (
+            torch.rand(8, len(pixels), device=pixels.device) * 2 - 1
+        )
+        turn = turn * math.radians(12)
+        wide, tall = torch.exp(0.3 * zoom + 0.12 * stretch), torch.exp(0.3 * zoom - 0.12 * stretch)
+        matrix = [
+            wide * turn.cos(),
+            wide * (0.2 * shear - turn.sin()),
+            0.15 * right,
+            tall * turn.sin(),
+            tall * turn.cos(),
+            0.15 * down,
+        ]
+        grid = affine_grid(torch.stack(matrix, 1).view(-1, 2, 3), list(pixels.shape), align_corners=False)
+        pixels = grid_sample(
+            pixels, grid, padding_mode="reflection" if pixels.device.type == "mps" else "border", align_corners=False
+        )
+        pixels = pixels * torch.exp(0.3 * contrast).view(-1, 1, 1, 1) + 25 * light.view(-1, 1, 1, 1)
+        return (pixels.clamp(0, 255).permute(0, 2, 3, 1),)
+
+    def example(self) -> dict[str, np.ndarray]:
+        shape = (3, self.size, self.size, self.channels)
+        return {"pixels": np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)}
+
+    def outside_graph(self) -> dict[str, Any]:
+        return {"pixels": PIXELS_NOTE, "size": self.size, "channels": self.channels, "crop": None}
+
+
+class UnitPixels(nn.Module):
+    """Pixels (n, h, w, channels) from 0 to 255 → float (n, channels, h, w) from 0 to 1, channels-last in memory."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels.permute(0, 3, 1, 2) / 255

@@ -1,0 +1,137 @@
+"""How to train each kind of network. No setting here depends on the target, or on which data set it is."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from acclimate.errors import InputError
+from acclimate.network import Neck
+from acclimate.training.objective import Objective
+
+# Where our defaults leave the modules' own.
+_METHOD_SETTINGS: dict[str, dict[str, Any]] = {
+    "alda": {"reversal": 0.5},
+    "cdan-e": {"entropy_gradient": True},
+    "mcc": {"classes": "source"},
+}
+
+_COUNT = "a whole number above 0", lambda value: isinstance(value, Integral) and int(value) > 0
+_AMOUNT = "a number of at least 0", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf
+_SHARE = "at least 0 and below 1", lambda value: isinstance(value, Real) and 0 <= float(value) < 1
+_SWITCH = "true or false", lambda value: isinstance(value, bool)
+_SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
+    **dict.fromkeys(["steps", "batch_size", "ramp_steps", "halve_every"], _COUNT),
+    **dict.fromkeys(["rate", "backbone_rate", "method_rate", "weight_decay", "warm_up", "noise"], _AMOUNT),
+    **dict.fromkeys(["momentum", "label_smoothing"], _SHARE),
+    **dict.fromkeys(["augment", "ten_crop", "per_domain", "reweight", "compiles"], _SWITCH),
+    "optimizer": ("adamw, adam, sgd or nesterov", lambda value: value in ("adamw", "adam", "sgd", "nesterov")),
+    "schedule": ("cosine, halving or inverse", lambda value: value in ("cosine", "halving", "inverse")),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int
+    batch_size: int = 64
+    warm_up: float = 0.3
+    """Source-only steps before the others, as a share of `steps`."""
+    neck: Neck = field(default_factory=Neck)
+    optimizer: str = "adamw"
+    rate: float = 1e-3
+    backbone_rate: float = 1.0
+    """The backbone's learning rate, as a multiple of `rate`."""
+    method_rate: float = 1.0
+    momentum: float = 0.9
+    weight_decay: float = 0.01
+    schedule: str = "cosine"
+    ramp_steps: int | None = None
+    """The step at which `progress` reaches 1, if not the last."""
+    halve_every: int = 1000
+    label_smoothing: float = 0.0
+    noise: float = 0.0
+    """The deviation of noise added to scaled feature vectors."""
+    augment: bool = True
+    ten_crop: bool = False
+    per_domain: bool = True
+    """Whether a named method normalises each domain by its own statistics."""
+    reweight: bool = True
+    """Whether a named method draws source classes at the target's estimated shares."""
+    method_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    evidence_rows: int = 4000
+    """How many rows of each domain the label-free evidence comes from."""
+    stretch: int = 50
+    """Steps between looks at the losses."""
+    compiles: bool = False
+    """Whether the network has fixed shapes and steps heavy enough for `torch.compile` to pay on a GPU."""
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
+        """This recipe with the user's changes, once they are checked."""
+        for name, value in settings.items():
+            if name not in _SETTINGS:
+                raise InputError(f"There is no training setting {name!r}. Choose from {', '.join(_SETTINGS)}.")
+            expected, fits = _SETTINGS[name]
+            if not fits(value):
+                raise InputError(f"{name} must be {expected}, not {value!r}.")
+        return replace(
+            self, **{name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}
+        )
+
+    def optimizer_for(self, objective: Objective) -> torch.optim.Optimizer:
+        backbone = set(objective.network.backbone.parameters())
+        groups: dict[float, list[torch.nn.Parameter]] = {}
+        for name, parameter in objective.named_parameters():
+            multiple = (
+                self.method_rate if name.startswith("methods.") else self.backbone_rate if parameter in backbone else 1
+            )
+            if parameter.requires_grad:
+                groups.setdefault(multiple, []).append(parameter)
+        parameters = [{"params": members, "lr": self.rate * multiple} for multiple, members in groups.items()]
+        shared: dict[str, Any] = {"weight_decay": self.weight_decay, "fused": True}
+        if self.optimizer in ("sgd", "nesterov"):
+            return torch.optim.SGD(parameters, momentum=self.momentum, nesterov=self.optimizer == "nesterov", **shared)
+        adam = torch.optim.AdamW if self.optimizer == "adamw" else torch.optim.Adam
+        return adam(parameters, betas=(self.momentum, 0.999), **shared)
+
+    def rate_factor(self, step: int) -> float:
+        if self.schedule == "halving":
+            return 0.5 ** (step // self.halve_every)
+        if self.schedule == "inverse":
+            return (1 + 0.001 * step) ** -0.75
+        rising = min(1, (step + 1) / (0.03 * self.steps))
+        return rising * (1 + math.cos(math.pi * step / self.steps)) / 2
+
+    def progress(self, step: int) -> float:
+        return min(1.0, step / (self.ramp_steps or self.steps))
+
+
+def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
+    """`kind` is "vectors" (frozen features and tables), "scratch" (a new network) or "finetune"."""
+
+    def steps_for(passes: float, batch_size: int, least: int, most: int) -> int:
+        return min(max(math.ceil(passes * n_source / batch_size), least), most)
+
+    recipe = Recipe(0, label_smoothing=0.1, method_settings=_METHOD_SETTINGS)
+    if kind == "vectors":
+        batch_size = 256 if n_source > 50_000 or n_classes > 200 else 128 if n_classes > 64 else 64
+        steps = steps_for(4, batch_size, 600, 2000)
+        return replace(
+            recipe, steps=steps, batch_size=batch_size, rate=1.5e-3, warm_up=0.2, method_rate=2, momentum=0.5, noise=1.0
+        )
+    if kind == "finetune":
+        return replace(
+            recipe,
+            steps=steps_for(10, 32, 300, 5000),
+            batch_size=32,
+            neck=Neck(256, batch_norm=True),
+            backbone_rate=0.02,
+            per_domain=False,
+            evidence_rows=1000,
+            stretch=10,
+        )
+    recipe = replace(recipe, neck=Neck(128, batch_norm=True), rate=2e-3, warm_up=0.2)
+    return replace(recipe, steps=steps_for(40, 64, 600, 4000))
