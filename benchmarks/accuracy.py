@@ -1,0 +1,101 @@
+"""Accuracy on public data, beside source-only. Target labels score finished models and do nothing else.
+
+    python benchmarks/accuracy.py DATA --suites office,gas --methods alda,cdan-e,auto
+
+Each run is stored in --results with its candidates' outputs, and is not repeated. `selection.py` reads them.
+"""
+
+import argparse
+import hashlib
+import json
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from tasks import SUITES
+
+from acclimate import AdaptiveClassifier
+from acclimate.readers.labels import match_labels
+
+
+def run(data, results, suite, task, method, seed):
+    path = results / hashlib.sha256(repr((task, method, seed)).encode()).hexdigest()[:16]
+    if path.with_suffix(".json").exists():
+        return json.loads(path.with_suffix(".json").read_text())
+    source, target, known, test = task.load(data)
+    model = AdaptiveClassifier(method, random_state=seed, **task.settings)
+    started = time.perf_counter()
+    outcome = model.fit_domains(model.read_domains([source], target, known))
+    seconds = time.perf_counter() - started
+    scored, summary = model.evaluate(test), model.summary_
+    low, high = summary["estimated_accuracy_range"]
+    record = {
+        "suite": suite,
+        "dataset": task.dataset,
+        "task": task.name,
+        "method": method,
+        "seed": seed,
+        "accuracy": 100 * scored["accuracy"],
+        "estimate": 100 * summary["estimated_accuracy"],
+        "in_range": low <= scored["accuracy"] <= high,
+        "ece": scored["calibration_error"],
+        "seconds": seconds,
+    }
+    if method == "auto" and not task.test:
+        truth, outputs = match_labels(test.labels, model.classes_)[outcome.rows], np.stack(outcome.outputs)
+        record["best_candidate"] = 100 * float((outputs.argmax(2) == truth).mean(1).max())
+        np.savez_compressed(path, outputs=outputs.astype(np.float16), truth=truth, nearest=outcome.nearest)
+    path.with_suffix(".json").write_text(json.dumps(record))
+    return record
+
+
+def show(records):
+    runs = pd.DataFrame(records)
+    runs["estimate_error"] = (runs.estimate - runs.accuracy).abs()
+    for suite, part in runs.groupby("suite", sort=False):
+        table = part.pivot_table("accuracy", "method", "task", sort=False)
+        per_seed = part.groupby(["method", "seed"], sort=False).accuracy.mean().groupby("method")
+        table = table.assign(
+            mean=per_seed.mean(), std=per_seed.std(), worst_gain=(table - table.loc["source-only"]).min(axis=1)
+        )
+        others = part.groupby("method")[["estimate_error", "in_range", "ece", "seconds"]].mean()
+        print(f"\n{suite}\n{table.join(others).round(2).to_string()}")
+    auto = runs[runs.method == "auto"]
+    if len(auto):
+        tasks = auto.groupby(["suite", "task"]).mean(numeric_only=True)
+        print(f"\nauto, over {len(tasks)} tasks")
+        print(tasks[["estimate_error", "in_range", "ece"]].mean().round(3).to_string())
+        if "best_candidate" in tasks:
+            print(f"gap to the best candidate in hindsight: {(tasks.best_candidate - tasks.accuracy).mean():.2f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument(
+        "--suites", default="usps-mnist,mnist-usps,office,reviews,activity,gas,heart", help=", ".join(SUITES)
+    )
+    parser.add_argument("--methods", default="alda,cdan-e,auto")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--jobs", type=int, default=1, help="runs at once, which share the cores")
+    parser.add_argument("--results", type=Path, default=Path("benchmark-results"))
+    arguments = parser.parse_args()
+    arguments.results.mkdir(parents=True, exist_ok=True)
+    runs = [
+        (arguments.data, arguments.results, suite, task, method, seed)
+        for seed in range(arguments.seeds)
+        for suite in arguments.suites.split(",")
+        for task in SUITES[suite]
+        for method in dict.fromkeys(["source-only", *arguments.methods.split(",")])
+    ]
+    threads = max(1, torch.get_num_threads() // arguments.jobs)
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), torch.set_num_threads, (threads,)) as pool:
+        show(list(pool.map(run, *zip(*runs, strict=True))))
+
+
+if __name__ == "__main__":
+    main()

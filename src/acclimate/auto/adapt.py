@@ -1,0 +1,130 @@
+"""A whole run: train the candidates, choose, calibrate, and put the result into words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from acclimate import scores
+from acclimate.auto import trust
+from acclimate.auto.candidates import AUTO, BASELINE, SOURCE_ONLY, Candidate, pool
+from acclimate.auto.choice import Choice, choose
+from acclimate.auto.findings import Findings, gather_findings
+from acclimate.auto.trainer import Trained, Trainer
+from acclimate.auto.wording import reason_for, verdict_for, warnings_for
+from acclimate.methods.registry import MethodFactory
+from acclimate.model import Ensemble
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ensemble: Ensemble
+    summary: dict[str, Any]
+    findings: Callable[[], Findings]
+    """Only a report needs them."""
+    outputs: list[np.ndarray]
+    """Each candidate's probabilities on the target's `rows`, to try other rules of choice on."""
+    rows: np.ndarray
+    nearest: np.ndarray
+
+
+def adapt(
+    trainer: Trainer, method: str | MethodFactory, classes: np.ndarray, order: np.ndarray, *, has_target: bool
+) -> Outcome:
+    views = trainer.preparation.encoder.views
+    trained = _train_pool(trainer, method if has_target else SOURCE_ONLY)
+    outputs = [each.probabilities for each in trained]
+    choice = choose(outputs, trainer.nearest, [bool(each.history.diverged) for each in trained], _known_rows(trainer))
+    chosen = choice.chosen if method == AUTO else [len(trained) - 1]
+    final = np.mean([outputs[index] for index in chosen], axis=0)
+
+    held = trainer.source.subset(trainer.held_out if len(trainer.held_out) else trainer.source_sample)
+    on_held = trainer.probabilities(trainer.warmed_up, held.rows)
+    source_accuracy = trust.held_out_accuracy(on_held, held.labels)
+    aligned = trainer.classify(trainer.reference.aligned(trainer.target_vectors, trainer.target_shares)).numpy()
+    unadapted = scores.with_temperature(aligned, scores.temperature_for(on_held, source_accuracy))
+    sound = [outputs[index] for index in range(1, len(trained)) if not choice.faults[index]]
+    judge = trust.judge(unadapted, sound or [unadapted], trainer.nearest, source_accuracy)
+
+    def estimate(probabilities: np.ndarray) -> float:
+        return scores.expected_accuracy(probabilities, judge) if has_target else source_accuracy
+
+    if len(trained) > 1:
+        temperature = scores.temperature_for(final, estimate(final))
+    else:  # source-only must not depend on the target even in its confidence
+        temperature = scores.temperature_for(trainer.probabilities(trained[0].network, held.rows), source_accuracy)
+    calibrated = scores.with_temperature(final, temperature)
+
+    names = [str(name) for name in classes]
+    target_shares = scores.predicted_shares(final)
+    separability = (
+        scores.separability(trainer.reference.vectors.numpy(), trainer.target_vectors.numpy()) if has_target else 0.5
+    )
+    summary: dict[str, Any] = {
+        "method": AUTO if method == AUTO else trained[-1].candidate.method_name,
+        "chosen": [trained[index].candidate.name for index in chosen],
+        "classes": classes.tolist(),
+        "estimated_accuracy": estimate(final),
+        "estimated_accuracy_range": trust.accuracy_range(estimate(final), len(final)),
+        "source_only_estimated_accuracy": estimate(outputs[0]),
+        "held_out_source_accuracy": source_accuracy,
+        "shift": trust.describe_shift(
+            separability, scores.share_distance(trainer.source_shares.numpy(), target_shares)
+        ),
+        "source_shares": dict(zip(names, trainer.source_shares.tolist(), strict=True)),
+        "target_shares": dict(zip(names, target_shares.tolist(), strict=True)),
+        "candidates": _candidate_rows(trained, choice, chosen, estimate),
+        "reason": reason_for(method == AUTO and has_target, trained, chosen, choice),
+    }
+    summary["verdict"] = verdict_for(summary)
+    summary["warnings"] = (
+        warnings_for(summary, trained, chosen, final, sound)
+        if has_target
+        else ["No target was given, so nothing was adapted and the estimate is for the source."] * (method == AUTO)
+    )
+    ensemble = Ensemble([trained[index].network for index in chosen], views, temperature).eval()
+    rows = order[trainer.sample]
+    findings = partial(gather_findings, trainer, trained, trained[chosen[0]], calibrated, rows)
+    return Outcome(ensemble, summary, findings, outputs, rows, trainer.nearest)
+
+
+def _train_pool(trainer: Trainer, method: str | MethodFactory) -> list[Trained]:
+    """Source-only first, then what was asked for."""
+    if method in (AUTO, SOURCE_ONLY):
+        others = (
+            pool(trainer.on_vectors, trainer.source_shares.numpy(), trainer.target_shares.numpy())
+            if method == AUTO
+            else []
+        )
+        return [trainer.run(candidate) for candidate in [BASELINE, *others]]
+    # Training a whole network only to compare with would add half to the run, so the warm-up stands in for it.
+    baseline = trainer.run(BASELINE) if trainer.on_vectors else trainer.warm_up_as_candidate()
+    return [baseline, trainer.run(Candidate(method, trainer.recipe.per_domain, trainer.recipe.reweight))]
+
+
+def _known_rows(trainer: Trainer) -> tuple[np.ndarray, np.ndarray] | None:
+    """The sample's rows next to each labelled target row. Candidates train on the labelled rows themselves."""
+    if trainer.anchors is None:
+        return None
+    distances = torch.cdist(trainer.vectors(trainer.anchors.rows), trainer.target_vectors)
+    return distances.topk(min(5, distances.shape[1]), largest=False).indices.numpy(), trainer.anchors.labels
+
+
+def _candidate_rows(
+    trained: list[Trained], choice: Choice, chosen: list[int], estimate: Callable[[np.ndarray], float]
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": each.candidate.name,
+            "chosen": index in chosen,
+            "score": choice.score[index],
+            "neighbour_agreement": choice.neighbour_agreement[index],
+            "pool_agreement": choice.pool_agreement[index],
+            "estimated_accuracy": estimate(each.probabilities),
+            "fault": choice.faults[index],
+        }
+        for index, each in enumerate(trained)
+    ]

@@ -1,0 +1,69 @@
+"""Choosing among candidates without target labels, as a pure function of their outputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from acclimate import scores
+
+COLLAPSED, DIVERGED = "collapsed", "diverged"
+_COLLAPSE_SHARE = 0.98
+_LEAST_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Choice:
+    chosen: list[int]
+    """Positions in the pool, best first. The model is their average. [0] is source-only."""
+    reason: str
+    neighbour_agreement: list[float]
+    pool_agreement: list[float]
+    score: list[float]
+    faults: list[str | None]
+
+
+def collapsed(probabilities: np.ndarray) -> bool:
+    """Whether nearly every row gets the same class."""
+    return len(probabilities) >= _LEAST_ROWS and scores.predicted_shares(probabilities).max() >= _COLLAPSE_SHARE
+
+
+def choose(
+    pool: Sequence[np.ndarray],
+    nearest: np.ndarray,
+    diverged: Sequence[bool] | None = None,
+    known: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Choice:
+    """Average the better half of the sound candidates, if that scores above source-only.
+
+    Args:
+        pool: each candidate's probabilities on the same target rows, source-only's first.
+        nearest: `scores.neighbours` of those rows, in a space that no candidate has adapted.
+        diverged: whether each candidate's training stopped early.
+        known: where a few target rows have labels, the pool's rows that are nearest to each, and those labels.
+    """
+    faults = [
+        DIVERGED if diverged and diverged[index] else COLLAPSED if collapsed(probabilities) else None
+        for index, probabilities in enumerate(pool)
+    ]
+    sound = [index for index in range(1, len(pool)) if not faults[index]]
+    voters = [pool[index] for index in sound or [0]]
+
+    def evidence(probabilities: np.ndarray) -> list[float]:
+        found = [scores.neighbour_agreement(probabilities, nearest), scores.pool_agreement(probabilities, voters)]
+        return (
+            found if known is None else [*found, float((probabilities.argmax(1)[known[0]] == known[1][:, None]).mean())]
+        )
+
+    table = np.array([evidence(probabilities) for probabilities in pool])
+    score = table.mean(1)
+    chosen = sorted(sound, key=lambda index: -score[index])[: max(2, -(-len(sound) // 2))]
+    if len(nearest) < _LEAST_ROWS:
+        chosen, reason = [0], f"the target has fewer than {_LEAST_ROWS} rows, too few to judge an adaptation by"
+    elif not sound:
+        chosen, reason = [0], "every adapted candidate collapsed or diverged"
+    elif not faults[0] and np.mean(evidence(np.mean([pool[index] for index in chosen], axis=0))) <= score[0] + 0.01:
+        chosen, reason = [0], "adapting made the predictions no more consistent"
+    else:
+        reason = "their predictions are the most consistent, among similar target rows and with the other candidates"
+    return Choice(chosen, reason, table[:, 0].tolist(), table[:, 1].tolist(), score.tolist(), faults)

@@ -1,0 +1,54 @@
+"""How far to trust a model on the target: its likely accuracy, the size of the shift, and what looks wrong."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from acclimate import scores
+
+
+def held_out_accuracy(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """With half a hit and half a miss added, so that a few rows cannot claim certainty."""
+    return float(((probabilities.argmax(1) == labels).sum() + 0.5) / (len(labels) + 1))
+
+
+def judge(unadapted: np.ndarray, pool: Sequence[np.ndarray], nearest: np.ndarray, source_accuracy: float) -> np.ndarray:
+    """Each target row's likely true class, as the mean of three opinions.
+
+    The calibrated `unadapted` classifier underrates what adapting repairs. Its vote among neighbours and the pool's
+    mean overrate themselves. Those two would be sure even of noise, so they count for less where the source is hard.
+    """
+    chance = 1 / unadapted.shape[1]
+    vote = np.zeros_like(unadapted)
+    vote[np.arange(len(vote)), scores.smooth(unadapted, nearest).argmax(1)] = 1
+    belief = np.clip(1.2 * (source_accuracy - chance) / (1 - chance), 0, 1)
+    return (unadapted + belief * (vote + np.mean(pool, axis=0)) + 2 * (1 - belief) * chance) / 3
+
+
+def accuracy_range(estimate: float, n_rows: int) -> list[float]:
+    """Wider for lower estimates, which err more, and for few rows."""
+    doubt = 1 - estimate
+    reach = 0.05 + 0.33 * doubt + (estimate * doubt / n_rows) ** 0.5
+    return [max(0.0, estimate - reach), min(1.0, estimate + reach)]
+
+
+def describe_shift(separability: float, share_distance: float) -> dict[str, Any]:
+    size = "small" if separability < 0.65 else "moderate" if separability < 0.9 else "large"
+    return {
+        "size": size,
+        "separability": separability,
+        "class_share_distance": share_distance,
+        "description": f"The shift is {size}: a row's domain can be told {separability:.0%} of the time (50% is "
+        f"chance), and the class shares differ by about {share_distance:.0%}.",
+    }
+
+
+def saturated(losses: dict[str, list[float]]) -> bool:
+    """Whether a domain discriminator ended all but certain, which leaves the features no gradient."""
+    return "domain" in losses and losses["domain"][-1] < 0.1
+
+
+def disagreement(pool: Sequence[np.ndarray]) -> float:
+    """How often, on average, a candidate departs from the pool's mean."""
+    return 1 - float(np.mean([scores.pool_agreement(probabilities, pool) for probabilities in pool]))

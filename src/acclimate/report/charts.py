@@ -1,0 +1,105 @@
+"""The numbers behind each chart. The templates draw them as inline SVG."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+
+from acclimate.auto.findings import FeatureSample, Findings
+from acclimate.training.loop import History
+
+PALETTE = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#7b52ab",
+    "#8c6d31",
+    "#9acd32",
+    "#1b2a49",
+    "#e6194b",
+    "#17becf",
+)
+OTHER = "#c4c8ce"
+MOST_CLASSES = 32
+
+
+def feature_maps(findings: Findings, names: list[str]) -> dict[str, Any]:
+    """Source and target rows laid out in a plane. Only the commonest classes get a colour of their own."""
+    commonest = np.argsort(-np.bincount(findings.before.classes, minlength=len(names)), kind="stable")[: len(PALETTE)]
+    colours = dict(zip(sorted(commonest.tolist()), PALETTE, strict=False))
+    panels = {}
+    for title, sample in (("Before adapting", findings.before), ("After adapting", findings.after)):
+        if sample is not None:
+            points = [
+                {"x": x, "y": y, "source": row < sample.n_source, "colour": colours.get(k, OTHER), "name": names[k]}
+                for row, ((x, y), k) in enumerate(zip(_plane(sample).tolist(), sample.classes.tolist(), strict=True))
+            ]
+            panels[title] = [points[row] for row in np.random.default_rng(0).permutation(len(points))]  # neither on top
+    legend = [(names[k], colour) for k, colour in colours.items()]
+    return {"panels": panels, "legend": legend + [("other classes", OTHER)] * (len(names) > len(colours))}
+
+
+def _plane(sample: FeatureSample) -> np.ndarray:
+    features = np.nan_to_num(sample.features).astype(np.float64)
+    # Identical rows, and a single column, would leave t-SNE nothing to start from.
+    features = np.pad(features, ((0, 0), (0, 1)))
+    features += np.random.default_rng(0).normal(0, 1e-4 * features.std() + 1e-9, features.shape)
+    reduced = PCA(min(30, *features.shape), random_state=0).fit_transform(features)
+    points = TSNE(perplexity=min(30, len(features) / 3), max_iter=400, random_state=0).fit_transform(reduced)
+    return (8 + 284 * (points - points.min(0)) / np.ptp(points, axis=0).clip(1e-9)).astype(float).round(1)
+
+
+def share_bars(source: dict[str, float], target: dict[str, float]) -> dict[str, Any]:
+    names = list(source)
+    if len(names) > MOST_CLASSES:
+        names = sorted(names, key=lambda name: -abs(source[name] - target[name]))[:MOST_CLASSES]
+    return {
+        "rows": [(name, source[name], target[name]) for name in names],
+        "top": max(*source.values(), *target.values()),
+        "of": len(source),
+    }
+
+
+def loss_curves(histories: dict[str, History]) -> dict[str, list[dict[str, Any]]]:
+    """For each candidate, a polyline for each term, on that term's own scale."""
+    curves: dict[str, list[dict[str, Any]]] = {}
+    for name, history in histories.items():
+        for term, losses in history.losses.items():
+            values = np.array(losses)
+            xs, ys = (
+                160 * np.array(history.steps) / history.done,
+                46 - 42 * (values - values.min()) / max(np.ptp(values), 1e-9),
+            )
+            every = max(1, len(values) // 100)
+            points = " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs[::every], ys[::every], strict=True))
+            curves.setdefault(name, []).append({"term": term, "points": points, "first": losses[0], "last": losses[-1]})
+    return curves
+
+
+def learned_confusion(trust: np.ndarray | None, names: list[str]) -> dict[str, Any] | None:
+    """ALDA's η, from ξ averaged over the target rows that have each pseudo-label. NaN marks a label that none has."""
+    if trust is None:
+        return None
+    shown = sorted(np.argsort(trust)[: min(MOST_CLASSES, np.isfinite(trust).sum())].tolist())
+    matrix = np.where(np.eye(len(shown), dtype=bool), trust[shown], (1 - trust[shown]) / (len(names) - 1))
+    return _heatmap(
+        [names[k] for k in shown], matrix, [[f"{value:.2f}" for value in row] for row in matrix], len(names)
+    )
+
+
+def true_confusion(result: dict[str, Any]) -> dict[str, Any]:
+    classes = result["per_class"]
+    worst = set(sorted(classes, key=lambda name: classes[name]["f1"])[:MOST_CLASSES])
+    names = [name for name in classes if name in worst]
+    counts = np.array([[result["confusion"].get(truth, {}).get(name, 0) for name in names] for truth in names])
+    shades = counts / np.array([[max(classes[name]["n"], 1)] for name in names])
+    return _heatmap(names, shades, counts.astype(str).tolist(), len(classes))
+
+
+def _heatmap(names: list[str], shades: np.ndarray, texts: list[list[str]], n_classes: int) -> dict[str, Any]:
+    rows = [list(zip(shade, text, strict=True)) for shade, text in zip(shades.round(3).tolist(), texts, strict=True)]
+    return {"names": names, "rows": rows, "of": n_classes}
