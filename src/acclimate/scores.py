@@ -72,6 +72,11 @@ def expected_accuracy(probabilities: np.ndarray, judge: np.ndarray) -> float:
     return float(judge[np.arange(len(judge)), probabilities.argmax(1)].mean())
 
 
+def skill(accuracy: float, n_classes: int) -> float:
+    """Accuracy on a scale from 0, for guessing, to 1."""
+    return max(0.0, (accuracy * n_classes - 1) / (n_classes - 1))
+
+
 def with_temperature(probabilities: np.ndarray, temperature: float) -> np.ndarray:
     return softmax(np.log(probabilities.clip(1e-30)) / temperature, axis=1)
 

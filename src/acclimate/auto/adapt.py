@@ -13,7 +13,9 @@ from acclimate.auto import trust
 from acclimate.auto.candidates import AUTO, BASELINE, SOURCE_ONLY, Candidate, pool
 from acclimate.auto.choice import Choice, choose
 from acclimate.auto.findings import Findings, gather_findings
-from acclimate.auto.trainer import Trained, Trainer
+from acclimate.auto.trained import Trained, train_candidate, untrained_baseline
+from acclimate.auto.trainer import Trainer
+from acclimate.auto.warm_up import WarmUp, warm_up
 from acclimate.auto.wording import reason_for, verdict_for, warnings_for
 from acclimate.methods.registry import MethodFactory
 from acclimate.model import Ensemble
@@ -35,19 +37,16 @@ def adapt(
     trainer: Trainer, method: str | MethodFactory, classes: np.ndarray, order: np.ndarray, *, has_target: bool
 ) -> Outcome:
     views = trainer.preparation.encoder.views
-    trained = _train_pool(trainer, method if has_target else SOURCE_ONLY)
+    start = warm_up(trainer)
+    trained = _train_pool(start, method if has_target else SOURCE_ONLY)
     outputs = [each.probabilities for each in trained]
-    choice = choose(outputs, trainer.nearest, [bool(each.history.diverged) for each in trained], _known_rows(trainer))
+    choice = choose(outputs, start.nearest, [bool(each.history.diverged) for each in trained], _known_rows(start))
     chosen = choice.chosen if method == AUTO else [len(trained) - 1]
     final = np.mean([outputs[index] for index in chosen], axis=0)
 
-    held = trainer.source.subset(trainer.held_out if len(trainer.held_out) else trainer.source_sample)
-    on_held = trainer.probabilities(trainer.warmed_up, held.rows)
-    source_accuracy = trust.held_out_accuracy(on_held, held.labels)
-    aligned = trainer.classify(trainer.reference.aligned(trainer.target_vectors, trainer.target_shares)).numpy()
-    unadapted = scores.with_temperature(aligned, scores.temperature_for(on_held, source_accuracy))
+    source_accuracy, unadapted = start.accuracy, start.calibrated_on_target()
     sound = [outputs[index] for index in range(1, len(trained)) if not choice.faults[index]]
-    judge = trust.judge(unadapted, sound or [unadapted], trainer.nearest, source_accuracy)
+    judge = trust.judge(unadapted, sound or [unadapted], start.nearest, source_accuracy)
 
     def estimate(probabilities: np.ndarray) -> float:
         return scores.expected_accuracy(probabilities, judge) if has_target else source_accuracy
@@ -55,13 +54,15 @@ def adapt(
     if len(trained) > 1:
         temperature = scores.temperature_for(final, estimate(final))
     else:  # source-only must not depend on the target even in its confidence
-        temperature = scores.temperature_for(trainer.probabilities(trained[0].network, held.rows), source_accuracy)
+        temperature = scores.temperature_for(
+            trainer.probabilities(trained[0].network, start.held.rows), source_accuracy
+        )
     calibrated = scores.with_temperature(final, temperature)
 
     names = [str(name) for name in classes]
     target_shares = scores.predicted_shares(final)
     separability = (
-        scores.separability(trainer.reference.vectors.numpy(), trainer.target_vectors.numpy()) if has_target else 0.5
+        scores.separability(start.reference.vectors.numpy(), start.target_vectors.numpy()) if has_target else 0.5
     )
     summary: dict[str, Any] = {
         "method": AUTO if method == AUTO else trained[-1].candidate.method_name,
@@ -87,30 +88,31 @@ def adapt(
     )
     ensemble = Ensemble([trained[index].network for index in chosen], views, temperature).eval()
     rows = order[trainer.sample]
-    findings = partial(gather_findings, trainer, trained, trained[chosen[0]], calibrated, rows)
-    return Outcome(ensemble, summary, findings, outputs, rows, trainer.nearest)
+    findings = partial(gather_findings, start, trained, trained[chosen[0]], calibrated, rows)
+    return Outcome(ensemble, summary, findings, outputs, rows, start.nearest)
 
 
-def _train_pool(trainer: Trainer, method: str | MethodFactory) -> list[Trained]:
+def _train_pool(start: WarmUp, method: str | MethodFactory) -> list[Trained]:
     """Source-only first, then what was asked for."""
+    trainer = start.trainer
     if method in (AUTO, SOURCE_ONLY):
         others = (
-            pool(trainer.on_vectors, trainer.source_shares.numpy(), trainer.target_shares.numpy())
+            pool(trainer.on_vectors, trainer.source_shares.numpy(), start.target_shares.numpy())
             if method == AUTO
             else []
         )
-        return [trainer.run(candidate) for candidate in [BASELINE, *others]]
+        return [train_candidate(start, candidate) for candidate in [BASELINE, *others]]
     # Training a whole network only to compare with would add half to the run, so the warm-up stands in for it.
-    baseline = trainer.run(BASELINE) if trainer.on_vectors else trainer.warm_up_as_candidate()
-    return [baseline, trainer.run(Candidate(method, trainer.recipe.per_domain, trainer.recipe.reweight))]
+    baseline = train_candidate(start, BASELINE) if trainer.on_vectors else untrained_baseline(start)
+    return [baseline, train_candidate(start, Candidate(method, trainer.recipe.per_domain, trainer.recipe.reweight))]
 
 
-def _known_rows(trainer: Trainer) -> tuple[np.ndarray, np.ndarray] | None:
+def _known_rows(start: WarmUp) -> tuple[np.ndarray, np.ndarray] | None:
     """The sample's rows next to each labelled target row. Candidates train on the labelled rows themselves."""
-    if trainer.anchors is None:
+    if (anchors := start.trainer.anchors) is None:
         return None
-    distances = torch.cdist(trainer.vectors(trainer.anchors.rows), trainer.target_vectors)
-    return distances.topk(min(5, distances.shape[1]), largest=False).indices.numpy(), trainer.anchors.labels
+    distances = torch.cdist(start.vectors(anchors.rows), start.target_vectors)
+    return distances.topk(min(5, distances.shape[1]), largest=False).indices.numpy(), anchors.labels
 
 
 def _candidate_rows(

@@ -10,6 +10,7 @@ from acclimate import scores
 COLLAPSED, DIVERGED = "collapsed", "diverged"
 _COLLAPSE_SHARE = 0.98
 _LEAST_ROWS = 20
+_LEAST_IMPROVEMENT = 0.0075
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def choose(
     diverged: Sequence[bool] | None = None,
     known: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Choice:
-    """Average the better half of the sound candidates, if that scores above source-only.
+    """Average the better half of the sound candidates, if that is clearly more consistent than source-only.
 
     Args:
         pool: each candidate's probabilities on the same target rows, source-only's first.
@@ -50,20 +51,24 @@ def choose(
     voters = [pool[index] for index in sound or [0]]
 
     def evidence(probabilities: np.ndarray) -> list[float]:
-        found = [scores.neighbour_agreement(probabilities, nearest), scores.pool_agreement(probabilities, voters)]
-        return (
-            found if known is None else [*found, float((probabilities.argmax(1)[known[0]] == known[1][:, None]).mean())]
-        )
+        labelled = 0.0 if known is None else float((probabilities.argmax(1)[known[0]] == known[1][:, None]).mean())
+        return [
+            scores.neighbour_agreement(probabilities, nearest),
+            scores.pool_agreement(probabilities, voters),
+            labelled,
+        ]
 
     table = np.array([evidence(probabilities) for probabilities in pool])
-    score = table.mean(1)
+    score = np.average(table, axis=1, weights=[1, 1, 0 if known is None else 2])
     chosen = sorted(sound, key=lambda index: -score[index])[: max(2, -(-len(sound) // 2))]
+    improvement = evidence(np.mean([pool[index] for index in chosen or [0]], axis=0)) - table[0]
     if len(nearest) < _LEAST_ROWS:
         chosen, reason = [0], f"the target has fewer than {_LEAST_ROWS} rows, too few to judge an adaptation by"
     elif not sound:
         chosen, reason = [0], "every adapted candidate collapsed or diverged"
-    elif not faults[0] and np.mean(evidence(np.mean([pool[index] for index in chosen], axis=0))) <= score[0] + 0.01:
-        chosen, reason = [0], "adapting made the predictions no more consistent"
+    # Adapted candidates agree with their own pool by construction, so against source-only that counts for little.
+    elif not faults[0] and improvement @ [1, 0.05, 1] < _LEAST_IMPROVEMENT:
+        chosen, reason = [0], "adapting made the predictions hardly more consistent"
     else:
         reason = "their predictions are the most consistent, among similar target rows and with the other candidates"
     return Choice(chosen, reason, table[:, 0].tolist(), table[:, 1].tolist(), score.tolist(), faults)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from acclimate.auto.trainer import SHOWN_ROWS, Trained, Trainer
+from acclimate.auto.trained import Trained
+from acclimate.auto.trainer import SHOWN_ROWS, Trainer
+from acclimate.auto.warm_up import WarmUp
 from acclimate.encoders import Columns
 from acclimate.methods import ALDA
 from acclimate.readers.data import spread
@@ -37,8 +39,9 @@ class Findings:
 
 
 def gather_findings(
-    trainer: Trainer, pool: list[Trained], best: Trained, probabilities: np.ndarray, rows: np.ndarray
+    start: WarmUp, pool: list[Trained], best: Trained, probabilities: np.ndarray, rows: np.ndarray
 ) -> Findings:
+    trainer = start.trainer
     shown = spread(len(trainer.sample), SHOWN_ROWS)
 
     def sample(trained: Trained) -> FeatureSample:
@@ -54,7 +57,7 @@ def gather_findings(
         after=None if best is pool[0] else sample(best),
         histories={trained.candidate.name: trained.history for trained in pool},
         trust=_alda_trust(trainer, [best, *pool]),
-        column_shifts=_column_shifts(trainer),
+        column_shifts=_column_shifts(start),
     )
 
 
@@ -78,17 +81,16 @@ def _alda_trust(trainer: Trainer, pool: list[Trained]) -> np.ndarray | None:
     return np.bincount(predicted, trust, trainer.n_classes) / np.where(counts, counts, np.nan)
 
 
-def _column_shifts(trainer: Trainer) -> list[tuple[str, float]]:
+def _column_shifts(start: WarmUp) -> list[tuple[str, float]]:
     """Each table column's Kolmogorov–Smirnov distance between the domains, largest first."""
+    trainer = start.trainer
     encoder, scaling = trainer.preparation.encoder, trainer.preparation.scaling
     if not (isinstance(encoder, Columns) and scaling and trainer.on_vectors and encoder.column_names()):
         return []
     names = encoder.column_names()
     n_text = len(scaling.unit) + len(scaling.levels) - len(names)
-    most = max(100, 1_000_000 // trainer.target_vectors.shape[1])
-    source, target = (
-        part.numpy()[spread(len(part), most)] for part in (trainer.reference.vectors, trainer.target_vectors)
-    )
+    most = max(100, 1_000_000 // start.target_vectors.shape[1])
+    source, target = (part.numpy()[spread(len(part), most)] for part in (start.reference.vectors, start.target_vectors))
     gaps: dict[str, float] = {}
     for column, owner in enumerate(scaling.owners()):
         if owner >= n_text:

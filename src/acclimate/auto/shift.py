@@ -64,7 +64,8 @@ def estimate_shares(
     """
     shares = reference.labels.bincount(minlength=reference.n_classes) / len(reference.labels)
     on_source = classify(reference.vectors).argmax(1)
-    for _ in range(max(4, 32 // reference.n_classes)):  # the fewer the classes, the more aligning hides
+    # With few classes, aligning hides much of a change in shares. With many, more rounds only compound mistakes.
+    for _ in range({2: 16, 3: 4, 4: 2}.get(reference.n_classes, 1)):
         probabilities = classify(reference.aligned(target, shares)).numpy()
         counted = scores.predicted_shares(
             scores.smooth(probabilities, nearest) if reference.n_classes > 2 else probabilities

@@ -8,11 +8,6 @@ import numpy as np
 from acclimate import scores
 
 
-def held_out_accuracy(probabilities: np.ndarray, labels: np.ndarray) -> float:
-    """With half a hit and half a miss added, so that a few rows cannot claim certainty."""
-    return float(((probabilities.argmax(1) == labels).sum() + 0.5) / (len(labels) + 1))
-
-
 def judge(unadapted: np.ndarray, pool: Sequence[np.ndarray], nearest: np.ndarray, source_accuracy: float) -> np.ndarray:
     """Each target row's likely true class, as the mean of three opinions.
 
@@ -22,7 +17,7 @@ def judge(unadapted: np.ndarray, pool: Sequence[np.ndarray], nearest: np.ndarray
     chance = 1 / unadapted.shape[1]
     vote = np.zeros_like(unadapted)
     vote[np.arange(len(vote)), scores.smooth(unadapted, nearest).argmax(1)] = 1
-    belief = np.clip(1.2 * (source_accuracy - chance) / (1 - chance), 0, 1)
+    belief = min(1.2 * scores.skill(source_accuracy, unadapted.shape[1]), 1)
     return (unadapted + belief * (vote + np.mean(pool, axis=0)) + 2 * (1 - belief) * chance) / 3
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from acclimate.auto import trust
 from acclimate.auto.choice import Choice, collapsed
-from acclimate.auto.trainer import Trained
+from acclimate.auto.trained import Trained
 
 
 def reason_for(automatic: bool, trained: list[Trained], chosen: list[int], choice: Choice) -> str:

@@ -95,26 +95,20 @@ class SmallImages(Encoder):
 
     def augment(self, inputs: Tensors) -> Tensors:
         """Small turns, shears, zooms, shifts and changes of tone. No mirroring, which changes what a symbol means."""
-        pixels = inputs[0].permute(0, 3, 1, 2).float()
-        turn, shear, zoom, stretch, right, down, contrast, light = (
-            torch.rand(8, len(pixels), device=pixels.device) * 2 - 1
-        )
-        turn = turn * math.radians(12)
+        pixels = inputs[0].permute(0, 3, 1, 2) / 255
+        draws = torch.rand(9, len(pixels), device=pixels.device) * 2 - 1
+        turn, shear, zoom, stretch, right, down = draws[:6]
+        cos, sin = (turn * math.radians(12)).cos(), (turn * math.radians(12)).sin()
         wide, tall = torch.exp(0.3 * zoom + 0.12 * stretch), torch.exp(0.3 * zoom - 0.12 * stretch)
-        matrix = [
-            wide * turn.cos(),
-            wide * (0.2 * shear - turn.sin()),
-            0.15 * right,
-            tall * turn.sin(),
-            tall * turn.cos(),
-            0.15 * down,
-        ]
+        matrix = [wide * cos, wide * (0.2 * shear - sin), 0.15 * right, tall * sin, tall * cos, 0.15 * down]
         grid = affine_grid(torch.stack(matrix, 1).view(-1, 2, 3), list(pixels.shape), align_corners=False)
-        pixels = grid_sample(
-            pixels, grid, padding_mode="reflection" if pixels.device.type == "mps" else "border", align_corners=False
-        )
-        pixels = pixels * torch.exp(0.3 * contrast).view(-1, 1, 1, 1) + 25 * light.view(-1, 1, 1, 1)
-        return (pixels.clamp(0, 255).permute(0, 2, 3, 1),)
+        edge = "reflection" if pixels.device.type == "mps" else "border"  # MPS lacks the latter
+        pixels = grid_sample(pixels, grid, padding_mode=edge, align_corners=False)
+
+        gamma, contrast, light = draws[6:, :, None, None, None]
+        # Besides changing tone, a gamma curve makes strokes thicker or thinner.
+        pixels = ((pixels + 1e-6).log() * torch.exp(0.8 * gamma) + 0.3 * contrast).exp() + 0.1 * light
+        return ((255 * pixels.clamp(0, 1)).permute(0, 2, 3, 1),)
 
     def example(self) -> dict[str, np.ndarray]:
         shape = (3, self.size, self.size, self.channels)

@@ -33,7 +33,8 @@ def _read_workbook(path: Path, options: TableOptions) -> tuple[Table, list[str]]
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, book.sheet_names) if sheet.height]
+        every = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
+        sheets = [sheet for sheet in every if sheet.height]
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {first_line(error)}") from error
     if not sheets:

@@ -80,7 +80,7 @@ def train(
                     factor = recipe.rate_factor(step)
                     for group, rate in zip(optimizer.param_groups, rates, strict=True):
                         group["lr"] = rate * factor
-                    inputs = [augment(tuple(to_device(tensor, device) for tensor in batch)) for batch in inputs]
+                    inputs = [augment(batch) for batch in inputs]
                     progress = (
                         torch.full((), recipe.progress(step), device=device)
                         if device.type == "cuda"

@@ -53,8 +53,8 @@ class Recipe:
     """The step at which `progress` reaches 1, if not the last."""
     halve_every: int = 1000
     label_smoothing: float = 0.0
-    noise: float = 0.0
-    """The deviation of noise added to scaled feature vectors."""
+    noise: float | None = 0.0
+    """The deviation of noise added to scaled feature vectors. None lets the held-out source rows choose."""
     augment: bool = True
     ten_crop: bool = False
     per_domain: bool = True
@@ -120,7 +120,14 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
         batch_size = 256 if n_source > 50_000 or n_classes > 200 else 128 if n_classes > 64 else 64
         steps = steps_for(4, batch_size, 600, 2000)
         return replace(
-            recipe, steps=steps, batch_size=batch_size, rate=1.5e-3, warm_up=0.2, method_rate=2, momentum=0.5, noise=1.0
+            recipe,
+            steps=steps,
+            batch_size=batch_size,
+            rate=1.5e-3,
+            warm_up=0.5,
+            method_rate=2,
+            momentum=0.5,
+            noise=None,
         )
     if kind == "finetune":
         return replace(
@@ -133,5 +140,13 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
             evidence_rows=1000,
             stretch=10,
         )
-    recipe = replace(recipe, neck=Neck(128, batch_norm=True), rate=2e-3, warm_up=0.2)
-    return replace(recipe, steps=steps_for(40, 64, 600, 4000))
+    return replace(
+        recipe,
+        steps=steps_for(40, 64, 600, 3000),
+        neck=Neck(128, batch_norm=True),
+        rate=4e-3,
+        weight_decay=0.3,
+        warm_up=0.2,
+        # A whole network can fool a discriminator by bending classes, so ALDA leans on its corrected labels.
+        method_settings=_METHOD_SETTINGS | {"alda": {"strength": 3, "reversal": 0.03}},
+    )
