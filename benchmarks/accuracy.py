@@ -16,7 +16,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from tasks import SUITES
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from tasks import LABEL_COLUMNS, SUITES
 
 from acclimate import AdaptiveClassifier
 from acclimate.readers.labels import match_labels
@@ -53,7 +57,15 @@ def run(data, results, suite, task, method, seed):
     return record
 
 
-def show(records):
+def logistic_regression(data, task):
+    """A standard baseline for tables, to show that source-only is not a weak one."""
+    source, target = (pd.read_csv(data / task.dataset / name, na_values="?") for name in (task.source, task.target))
+    label = LABEL_COLUMNS[task.dataset]
+    model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(max_iter=5000))
+    return 100 * model.fit(source.drop(columns=label), source[label]).score(target.drop(columns=label), target[label])
+
+
+def show(data, records):
     runs = pd.DataFrame(records)
     runs["estimate_error"] = (runs.estimate - runs.accuracy).abs()
     for suite, part in runs.groupby("suite", sort=False):
@@ -64,6 +76,8 @@ def show(records):
         )
         others = part.groupby("method")[["estimate_error", "in_range", "ece", "seconds"]].mean()
         print(f"\n{suite}\n{table.join(others).round(2).to_string()}")
+        if suite in ("gas", "heart"):
+            print(f"logistic regression: {np.mean([logistic_regression(data, task) for task in SUITES[suite]]):.2f}")
     auto = runs[runs.method == "auto"]
     if len(auto):
         tasks = auto.groupby(["suite", "task"]).mean(numeric_only=True)
@@ -94,7 +108,7 @@ def main():
     ]
     threads = max(1, torch.get_num_threads() // arguments.jobs)
     with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), torch.set_num_threads, (threads,)) as pool:
-        show(list(pool.map(run, *zip(*runs, strict=True))))
+        show(arguments.data, list(pool.map(run, *zip(*runs, strict=True))))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """From read data to a trainer: encoding each domain once, and keeping it on the device where it fits."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import nn
 
 from acclimate.auto.trainer import Labelled, Trainer
-from acclimate.encoders import Encoder, Signals, SmallImages
+from acclimate.encoders import Encoder, Photos, Signals, SmallImages
 from acclimate.model import Preparation
 from acclimate.readers.data import ImageFiles, spread
 from acclimate.readers.domains import Domains
@@ -18,7 +20,8 @@ _SCALING_CELLS = 4_000_000
 
 def recipe_for(encoder: Encoder, domains: Domains) -> Recipe:
     kind = "vectors" if encoder.frozen else "scratch" if isinstance(encoder, SmallImages | Signals) else "finetune"
-    return default_recipe(kind, sum(map(len, domains.labels)), len(domains.classes))
+    recipe = default_recipe(kind, sum(map(len, domains.labels)), len(domains.classes))
+    return replace(recipe, compiles=isinstance(encoder, Photos) and encoder.finetune)
 
 
 def make_trainer(

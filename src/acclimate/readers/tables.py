@@ -85,15 +85,26 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
     if frame.empty:
         raise InputError(f"{origin} is empty.")
     names = _checked_names([str(name).strip() for name in frame.columns], origin)
-    columns = {name: _typed_column(series) for name, (_, series) in zip(names, frame.items(), strict=True)}
+    # Taking columns one by one would be most of the time that predicting one wide row takes.
+    floats = np.flatnonzero([dtype == np.float64 for dtype in frame.dtypes.tolist()])
+    block = dict(zip(floats.tolist(), frame.take(floats, axis=1).to_numpy().T, strict=True))
+    columns = {
+        name: _number_column(block[at]) if at in block else _typed_column(frame[label])
+        for at, (name, label) in enumerate(zip(names, frame.columns.tolist(), strict=True))
+    }
     return Table(columns, origin, np.arange(len(frame)), "row")
+
+
+def _number_column(values: np.ndarray) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.array(values, from_pandas=True)])
 
 
 def _typed_column(series: pd.Series) -> pa.ChunkedArray:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        return pa.chunked_array([pa.array(series.to_numpy(), from_pandas=True)])
+        return _number_column(series.to_numpy())
     if series.dtype.kind in "iufM" or isinstance(series.dtype, pd.StringDtype):
-        return pa.chunked_array(pa.table({"cells": pa.array(series)})["cells"])
+        cells = pa.array(series)
+        return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
     return pa.chunked_array([[_cell_text(cell) for cell in series.tolist()]], pa.string())
 
 
