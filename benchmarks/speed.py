@@ -16,7 +16,6 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-
 # Ours, and then each peer, as a function in speed_cases.py and its further arguments.
 WORK = {
     "cdan": (("cdan_ours", "features"), {"skada": ("cdan_skada",), "plain": ("cdan_plain", "features")}),
@@ -97,7 +96,8 @@ def main():
         for peer, case in peers.items():
             theirs = measure(case, options)[0]
             print(
-                f"  {peer}: {1000 * theirs:.2f} ms. We are {theirs / seconds:.1f}×, and {theirs / without_bf16:.1f}× without bf16.",
+                f"  {peer}: {1000 * theirs:.2f} ms. We are {theirs / seconds:.1f}×, "
+                f"and {theirs / without_bf16:.1f}× without bf16.",
                 flush=True,
             )
 

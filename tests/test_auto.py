@@ -7,7 +7,7 @@ from acclimate import AdaptiveClassifier, scores
 from acclimate.auto.choice import choose
 from acclimate.evaluation import evaluate
 
-STEPS = 120
+STEPS = 200
 
 
 def both(source, target):

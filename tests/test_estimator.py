@@ -14,6 +14,9 @@ from sklearn.preprocessing import StandardScaler
 
 from acclimate import AdaptiveClassifier, InputError, load
 from acclimate.methods import Method
+from acclimate.methods.registry import build_method
+from acclimate.network import Neck, Network
+from acclimate.training.objective import Objective
 from acclimate.training.sampling import batches, held_out
 
 X, y = blobs()
@@ -243,3 +246,9 @@ def test_a_model_fitted_on_cuda_agrees_with_itself_on_the_cpu(X, y, tmp_path):
     model.save(tmp_path)
     assert model.score(X, y) > 0.9
     np.testing.assert_allclose(load(tmp_path, device="cpu").predict_proba(X), model.predict_proba(X), atol=1e-2)
+
+
+def test_a_whole_step_compiles_as_one_graph():
+    objective = Objective(Network(torch.nn.Identity(), 8, Neck(16), 3), [build_method("alda+cdan-e+mcc", 16, 3, {})], 1)
+    step = [(torch.from_numpy(X),), (torch.from_numpy(X_new),)], [torch.from_numpy(y)], torch.tensor(0.3)
+    torch.testing.assert_close(torch.compile(objective, fullgraph=True, backend="eager")(*step), objective(*step))

@@ -85,6 +85,7 @@ def test_list_files(tmp_path):
 
 
 @pytest.mark.parametrize("damage", ["truncated", "huge"])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_a_bad_image_is_named_and_nothing_is_written(tmp_path, damage):
     save_pictures(tmp_path / "source")
     path = save_pictures(tmp_path / "target", labelled=False)[5]

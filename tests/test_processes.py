@@ -35,6 +35,10 @@ def wait_until(condition, process):
         time.sleep(0.01)
 
 
+def is_adapting(checkpoint):
+    return b"methods.0." in checkpoint.read_bytes()
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return str(server.getsockname()[1])
@@ -68,9 +72,9 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, kind, stop):
         for name, (X, y) in {"source": waves(), "target": waves(gain=2)}.items():
             np.savez(tmp_path / name, X=X, y=y)
     succeed(*arguments, tmp_path / "unbroken")
-    out, networks = tmp_path / "broken", 3 if kind == "features" else 2
+    out = tmp_path / "broken"
     process = start(*arguments, out)
-    wait_until(lambda: len(list(out.glob("*/*.ckpt"))) == networks, process)
+    wait_until(lambda: any(is_adapting(path) for path in out.glob("*/*.ckpt")), process)
     process.send_signal(stop)
     process.communicate(timeout=60)
     assert not (out / "model.json").exists()
@@ -138,7 +142,7 @@ def photo_fit(tmp_path, backbone, n=24):
         "--backbone",
         backbone,
         "--steps",
-        20,
+        60,
         "--method",
         "alda",
         "--out",

@@ -206,6 +206,13 @@ def test_labels_and_ids_come_back_as_written_and_stay_text(tmp_path, labels, wri
     assert json.loads(succeed("evaluate", tmp_path / "out", tmp_path / "s.csv", "--json"))["n"] == 58
 
 
+def test_a_label_typed_another_way_is_the_same_class_but_short_codes_stay_apart():
+    frame = FRAME.assign(outcome=["WELL", "well.", "cafe\u0301", "a", "A", *["well", "café", "well", "a", "A"] * 11])
+    domains = AdaptiveClassifier(label="outcome").read_domains([frame], None)
+    assert domains.classes.tolist() == ["A", "a", "café", "well"]
+    assert "Took the label 'WELL' in the source to be 'well'." in domains.notes
+
+
 def test_only_formulas_are_escaped():
     assert [as_cell(text) for text in ("-1.5", "-1+A1", "+1", " =A1", "\tx", "a=b")] == [
         "-1.5",

@@ -126,8 +126,8 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
 
     def read_domains(self, sources: Sequence[Any], target: Any, labelled_target: Any = None) -> Domains:
         """Read files or folders that carry their labels, once, for any number of `fit_domains` calls."""
-        named = [self._read_labelled(source, None, "The source") for source in sources]
-        anchors = None if labelled_target is None else self._read_labelled(labelled_target, None, "The labelled target")
+        named = [self._read_labelled(source, None, "the source") for source in sources]
+        anchors = None if labelled_target is None else self._read_labelled(labelled_target, None, "the labelled target")
         return self._gather(named, target, anchors, None)
 
     def fit_domains(self, domains: Domains) -> Outcome:

@@ -70,5 +70,5 @@ def choose(
     elif not faults[0] and improvement @ [1, 0.05, 1] < _LEAST_IMPROVEMENT:
         chosen, reason = [0], "adapting made the predictions hardly more consistent"
     else:
-        reason = "their predictions are the most consistent, among similar target rows and with the other candidates"
+        reason = "they best give similar target rows the same class, and agree with the rest"
     return Choice(chosen, reason, table[:, 0].tolist(), table[:, 1].tolist(), score.tolist(), faults)

@@ -78,7 +78,7 @@ class Trainer:
         with seeded(self.seed, self.device):
             backbone = self.preparation.backbone(self.own_backbone).to(self.device)
             network = Network(backbone, self._width(backbone), self.recipe.neck, self.n_classes)
-        return network.to(self.device).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return network.to(self.device).to(memory_format=torch.channels_last)
 
     def train(
         self,

@@ -1,5 +1,6 @@
 """A run's result in plain words."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ from acclimate.auto.trained import Trained
 
 
 def reason_for(automatic: bool, trained: list[Trained], chosen: list[int], choice: Choice) -> str:
-    names = "; ".join(trained[index].candidate.name for index in chosen)
+    candidates = [trained[index].candidate for index in chosen]
     if not automatic:
-        return f"Trained {names}."
+        return f"Trained {candidates[0].name}."
     if chosen == [0]:
         return f"Kept source-only, because {choice.reason}."
-    return f"Averaged {len(chosen)} of {len(trained)} candidates, because {choice.reason}: {names}."
+    methods = dict.fromkeys(re.sub(r":[^+]*", "", candidate.method_name) for candidate in candidates)
+    return f"Averaged {len(chosen)} of {len(trained)} candidates ({', '.join(methods)}), because {choice.reason}."
 
 
 def verdict_for(summary: dict[str, Any]) -> str:

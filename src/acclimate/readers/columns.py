@@ -95,7 +95,7 @@ def _role(table: Table, name: str) -> str:
     if is_number and not is_code:
         whole = all(re.fullmatch(r"\d+([.,]0+)?", word) for word in distinct)
         return "row number" if whole and mostly_distinct and _counts_rows(table, name) else "number"
-    if _is_prose(words, len(distinct)):
+    if _is_prose(words, len(distinct), alone=len(table.columns) == 1):
         return "text"
     return "id" if mostly_distinct and len(words) >= 20 else "category"
 
@@ -115,9 +115,10 @@ def _counts_rows(table: Table, name: str) -> bool:
     return bool((np.diff(values) > 0).all() or np.ptp(values) < 1.5 * len(values))
 
 
-def _is_prose(words: pa.ChunkedArray, n_distinct: int) -> bool:
+def _is_prose(words: pa.ChunkedArray, n_distinct: int, *, alone: bool) -> bool:
     n_words = pc.mean(pc.count_substring_regex(words, r"\S+")).as_py()
     # Chinese, Japanese and Thai put no spaces between words.
     n_unspaced = pc.mean(pc.count_substring_regex(words, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]")).as_py()
     length = n_words + n_unspaced / 2
-    return bool((length >= 3 and n_distinct > min(len(words) / 2, 100)) or (length >= 6 and n_distinct > 10))
+    varied = n_distinct > min(len(words) / 2, 100)
+    return bool((length >= 3 and varied) or (length >= 6 and n_distinct > 5) or (length >= 2 and alone))

@@ -6,14 +6,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from acclimate.errors import InputError, listed
 from acclimate.readers.cells import as_text
 from acclimate.readers.columns import FEATURE_ROLES, carried_id, column_roles, describe_roles, is_bookkeeping
 from acclimate.readers.data import Data, Inputs, Table, TableOptions, kind_of
 from acclimate.readers.folders import locate_images
-from acclimate.readers.labels import as_labels, encode_labels, has_label, labels_from_text, match_labels
+from acclimate.readers.labels import (
+    as_labels,
+    encode_labels,
+    has_label,
+    labels_from_text,
+    match_labels,
+    merge_spellings,
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,10 @@ class Layout:
     def labelled(self, data: Data, origin: str) -> Data:
         """The rows that have a label, with their labels."""
         if data.labels is None and isinstance(data.inputs, Table) and self.label:
-            data = replace(data, labels=_column_labels(data.inputs.columns[data.inputs.require([self.label])[0]]))
+            cells = as_text(data.inputs.columns[data.inputs.require([self.label])[0]])
+            written, changes = merge_spellings(labels_from_text(cells.to_numpy()))
+            notes = [f"Took the label {other!r} in {origin} to be {usual!r}." for other, usual in changes.items()]
+            data = replace(data, labels=written, notes=[*data.notes, *notes])
         if data.labels is None:
             raise InputError(
                 f"{origin} has no labels. Give class folders, a `path label` list, an .npz with y, a table with "
@@ -157,7 +166,3 @@ def _only_missing_column(source: Table, target: Inputs | None, options: TableOpt
         )
         raise InputError(f"Which column of {source.origin} is the label? Name it with --label ({cause}).")
     return missing[0]
-
-
-def _column_labels(cells: pa.ChunkedArray) -> np.ndarray:
-    return labels_from_text(as_text(cells).to_numpy())

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -62,7 +61,7 @@ def _folder_labels(root: Path, images: list[str]) -> np.ndarray:
     if all(len(part) > 2 for part in parts) and (len(tops) == 1 or _SPLITS.issuperset(map(str.lower, tops))):
         likely = next((top for top in tops if top.lower().startswith("train")), tops[0])
         raise InputError(f"{root} holds {listed(tops)}, not one folder per class. Did you mean {root / likely}?")
-    return labels_from_text([unicodedata.normalize("NFC", part[0]) for part in parts])
+    return labels_from_text([part[0] for part in parts])
 
 
 def is_image_list(path: Path, encoding: str | None) -> bool:

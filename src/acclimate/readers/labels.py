@@ -1,6 +1,7 @@
 """Labels: kept as written, and matched by name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,12 +19,23 @@ def labels_from_text(cells: Sequence[str | None] | np.ndarray) -> np.ndarray:
     Only an empty cell is a missing label. It comes back as None.
     """
     codes, names = pd.factorize(np.asarray(cells, dtype=object))
-    values: list[Any] = [name.strip() or None for name in names]
+    values: list[Any] = [unicodedata.normalize("NFC", name).strip() or None for name in names]
     if all(value is None or _PLAIN_INTEGER.fullmatch(value) for value in values):
         values = [value if value is None else int(value) for value in values]
     if None in values or (codes < 0).any():
         return np.array([*values, None], dtype=object)[codes]
     return np.array(values)[codes]
+
+
+def merge_spellings(labels: np.ndarray) -> tuple[np.ndarray, dict[str, str]]:
+    """Give a typed word one spelling, its commonest, and say which changed. In short codes, case may mean something."""
+    usual: dict[str, str] = {}
+    changes = {}
+    for name in pd.Series(labels).value_counts().index:
+        is_word = isinstance(name, str) and sum(map(str.isalpha, name)) > 2
+        if is_word and (first := usual.setdefault(_loose_name(name), name)) != name:
+            changes[name] = first
+    return np.array([changes.get(label, label) for label in labels], labels.dtype) if changes else labels, changes
 
 
 def as_labels(y: Any, n_rows: int, origin: str) -> np.ndarray:
@@ -94,4 +106,4 @@ def match_labels(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def _loose_name(name: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", name).casefold()
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", name)).casefold().removesuffix(".")

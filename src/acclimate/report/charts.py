@@ -87,7 +87,10 @@ def learned_confusion(trust: np.ndarray | None, names: list[str]) -> dict[str, A
     shown = sorted(np.argsort(trust)[: min(MOST_CLASSES, np.isfinite(trust).sum())].tolist())
     matrix = np.where(np.eye(len(shown), dtype=bool), trust[shown], (1 - trust[shown]) / (len(names) - 1))
     return _heatmap(
-        [names[k] for k in shown], matrix, [[f"{value:.2f}" for value in row] for row in matrix], len(names)
+        [names[k] for k in shown],
+        matrix / matrix.max(),
+        [[f"{100 * value:.0f}" for value in row] for row in matrix],
+        len(names),
     )
 
 
