@@ -52,7 +52,8 @@ def run(data, results, suite, task, method, seed):
     if method == "auto" and not task.test:
         truth, outputs = match_labels(test.labels, model.classes_)[outcome.rows], np.stack(outcome.outputs)
         record["best_candidate"] = 100 * float((outputs.argmax(2) == truth).mean(1).max())
-        np.savez_compressed(path, outputs=outputs.astype(np.float16), truth=truth, nearest=outcome.nearest)
+        evidence = {"nearest": outcome.nearest, "shares": list(summary["source_shares"].values())}
+        np.savez_compressed(path, outputs=outputs.astype(np.float16), truth=truth, **evidence)
     path.with_suffix(".json").write_text(json.dumps(record))
     return record
 

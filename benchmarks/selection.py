@@ -17,14 +17,14 @@ from acclimate.auto.choice import choose
 
 
 def best_by(score):
-    return lambda pool, nearest: [max(range(len(pool)), key=lambda index: score(pool[index], pool, nearest))]
+    return lambda pool, nearest, shares: [max(range(len(pool)), key=lambda index: score(pool[index], pool, nearest))]
 
 
-# A rule sees outputs and neighbours, never labels, and names the candidates to average.
+# A rule sees outputs, neighbours and the source's class shares, never labels, and names the candidates to average.
 RULES = {
-    "shipped": lambda pool, nearest: choose(pool, nearest).chosen,
-    "source-only": lambda pool, nearest: [0],
-    "all adapted": lambda pool, nearest: list(range(1, len(pool))),
+    "shipped": lambda pool, nearest, shares: choose(pool, nearest, shares).chosen,
+    "source-only": lambda pool, nearest, shares: [0],
+    "all adapted": lambda pool, nearest, shares: list(range(1, len(pool))),
     "most confident": best_by(lambda own, pool, nearest: own.max(1).mean()),
     "neighbours alone": best_by(lambda own, pool, nearest: scores.neighbour_agreement(own, nearest)),
     "pool alone": best_by(lambda own, pool, nearest: scores.pool_agreement(own, pool)),
@@ -37,7 +37,10 @@ def main():
         run, stored = json.loads(path.with_suffix(".json").read_text()), dict(np.load(path))
         if "3-shot" not in run["task"]:
             pool = stored["outputs"].astype(np.float32)
-            picks = {name: pool[rule(list(pool), stored["nearest"])].mean(0).argmax(1) for name, rule in RULES.items()}
+            picks = {
+                name: pool[rule(list(pool), stored["nearest"], stored["shares"])].mean(0).argmax(1)
+                for name, rule in RULES.items()
+            }
             rows.append(
                 {key: run[key] for key in ("dataset", "suite", "task")}
                 | {name: 100 * (pick == stored["truth"]).mean() for name, pick in picks.items()}

@@ -233,6 +233,26 @@ def million_rows(data, device):
         return time.perf_counter() - started
 
 
+def office_copies(data, device, copies):
+    """For peak memory. A tiny untrained backbone keeps this quick, and hides nothing that grows with the images."""
+    import timm
+
+    from acclimate import AdaptiveClassifier
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        timm.models._hub.save_for_hf(timm.create_model("test_resnet"), folder, safe_serialization=True)
+        for path in (data / "office31").glob("*/*/*.jpg"):
+            domain = folder / ("source" if path.parts[-3] == "amazon" else "target") / path.parent.name
+            domain.mkdir(parents=True, exist_ok=True)
+            for copy in range(copies):  # a byte past the end makes it new to the cache
+                (domain / f"{path.parts[-3]}-{copy}-{path.name}").write_bytes(path.read_bytes() + bytes([copy]))
+        started = time.perf_counter()
+        model = AdaptiveClassifier("alda", folder, steps=100, device=device)
+        model.fit_to_folder(folder / "out", [folder / "source"], folder / "target")
+        return time.perf_counter() - started
+
+
 def million_line_csv(data, device):
     """44 numbers, 4 categories, an id with a million values, and a label."""
     from acclimate import AdaptiveClassifier

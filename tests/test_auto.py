@@ -59,7 +59,7 @@ def test_the_choice_prefers_consistency_and_never_a_collapsed_or_diverged_model(
         voting(labels, 0.05, 2),
         voting(labels),
     ]
-    choice = choose(pool, nearest, [False] * 5 + [True])
+    choice = choose(pool, nearest, diverged=[False] * 5 + [True])
     assert choice.chosen == [3, 4]
     assert choice.faults == [None, "collapsed", None, None, None, "diverged"]
     assert choose(pool[:2], nearest).chosen == [0]

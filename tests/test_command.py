@@ -97,6 +97,9 @@ def test_other_peoples_files_are_never_replaced(tmp_path, fitted):
     assert "not a report" in refuse(
         "evaluate", tmp_path / "out", tmp_path / "target.npz", "--report", tmp_path / "predictions.csv"
     )
+    assert "not an ordinary file" in refuse(
+        "predict", tmp_path / "out", tmp_path / "target.npz", "--out", tmp_path / "out"
+    )
     assert "onnx" in refuse("export", tmp_path / "out", "--out", tmp_path / "predictions.csv")
     assert (tmp_path / "predictions.csv").read_text() == "mine"
 

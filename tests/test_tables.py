@@ -213,6 +213,11 @@ def test_a_label_typed_another_way_is_the_same_class_but_short_codes_stay_apart(
     assert "Took the label 'WELL' in the source to be 'well'." in domains.notes
 
 
+def test_an_id_column_that_only_the_target_has_is_carried(tmp_path):
+    succeed(*fit_files(tmp_path, FRAME, FRAME.drop(columns="outcome").assign(ID=[f"00{i}" for i in range(60)])))
+    assert pd.read_csv(tmp_path / "out" / "predictions.csv", dtype=str)["id"][7] == "007"
+
+
 def test_only_formulas_are_escaped():
     assert [as_cell(text) for text in ("-1.5", "-1+A1", "+1", " =A1", "\tx", "a=b")] == [
         "-1.5",

@@ -183,7 +183,7 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
         """Write `id,prediction,confidence` as CSV, a chunk at a time, and return the number of rows."""
         path = Path(path)
         check_writable(path.parent)
-        if path.exists() and not overwrite and not holds_predictions(path):
+        if path.is_file() and not overwrite and not holds_predictions(path):
             raise InputError(f"{path} exists and does not hold predictions. Choose another name, or pass --overwrite.")
         data = self._read(X)
         probabilities = self._fitted.probabilities(self._rows(data))

@@ -12,6 +12,8 @@ _STAGED = ".acclimate-staged-"
 
 def write_files(folder: Path, contents: Mapping[str, Iterable[bytes]]) -> None:
     """Write each file's chunks beside it, and only once all are on disk give them their names, in order."""
+    if odd := [name for name in contents if (folder / name).exists() and not (folder / name).is_file()]:
+        raise InputError(f"Cannot write {folder / odd[0]}: it is not an ordinary file.")
     staged = {name: folder / f"{_STAGED}{secrets.token_hex(8)}" for name in contents}
     try:
         folder.mkdir(parents=True, exist_ok=True)

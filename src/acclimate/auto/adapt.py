@@ -40,7 +40,8 @@ def adapt(
     start = warm_up(trainer)
     trained = _train_pool(start, method if has_target else SOURCE_ONLY)
     outputs = [each.probabilities for each in trained]
-    choice = choose(outputs, start.nearest, [bool(each.history.diverged) for each in trained], _known_rows(start))
+    diverged = [bool(each.history.diverged) for each in trained]
+    choice = choose(outputs, start.nearest, trainer.source_shares.numpy(), diverged, _known_rows(start))
     chosen = choice.chosen if method == AUTO else [len(trained) - 1]
     final = np.mean([outputs[index] for index in chosen], axis=0)
 

@@ -32,6 +32,7 @@ def collapsed(probabilities: np.ndarray) -> bool:
 def choose(
     pool: Sequence[np.ndarray],
     nearest: np.ndarray,
+    source_shares: np.ndarray | None = None,
     diverged: Sequence[bool] | None = None,
     known: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Choice:
@@ -40,6 +41,7 @@ def choose(
     Args:
         pool: each candidate's probabilities on the same target rows, source-only's first.
         nearest: `scores.neighbours` of those rows, in a space that no candidate has adapted.
+        source_shares: each class's share of the source.
         diverged: whether each candidate's training stopped early.
         known: where a few target rows have labels, the pool's rows that are nearest to each, and those labels.
     """
@@ -61,13 +63,19 @@ def choose(
     table = np.array([evidence(probabilities) for probabilities in pool])
     score = np.average(table, axis=1, weights=[1, 1, 0 if known is None else 2])
     chosen = sorted(sound, key=lambda index: -score[index])[: max(2, -(-len(sound) // 2))]
-    improvement = evidence(np.mean([pool[index] for index in chosen or [0]], axis=0)) - table[0]
+    adapted = np.mean([pool[index] for index in chosen or [0]], axis=0)
+    among_neighbours, overruled, on_labels = evidence(adapted) - table[0]
+    # Under drift, source-only lumps classes together, which looks consistent. Two signs of that count against it: the
+    # pool overrules it on many rows, or undoes a skew in its class shares.
+    before, after = (scores.predicted_shares(probabilities) for probabilities in (pool[0], adapted))
+    usual = before if source_shares is None else source_shares
+    unskewed = scores.share_distance(before, usual) - scores.share_distance(after, usual)
+    improvement = among_neighbours + on_labels + 0.3 * max(0, overruled - 0.15, unskewed - 0.05)
     if len(nearest) < _LEAST_ROWS:
         chosen, reason = [0], f"the target has fewer than {_LEAST_ROWS} rows, too few to judge an adaptation by"
     elif not sound:
         chosen, reason = [0], "every adapted candidate collapsed or diverged"
-    # Adapted candidates agree with their own pool by construction, so against source-only that counts for little.
-    elif not faults[0] and improvement @ [1, 0.05, 1] < _LEAST_IMPROVEMENT:
+    elif not faults[0] and improvement < _LEAST_IMPROVEMENT:
         chosen, reason = [0], "adapting made the predictions hardly more consistent"
     else:
         reason = "they best give similar target rows the same class, and agree with the rest"

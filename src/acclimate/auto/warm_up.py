@@ -16,8 +16,7 @@ from acclimate.rows import Rows
 from acclimate.training.loop import Stream
 from acclimate.training.sampling import held_out
 
-_NOISES = (1.0, 0.5, 0.1)
-_TOLERATED_LOSS = 0.02
+_TOLERATED_LOSS, _CLEAR_LOSS = 0.02, 0.05
 
 
 @dataclass
@@ -72,6 +71,14 @@ class WarmUp:
         return scores.with_temperature(aligned, scores.temperature_for(self.on_held, self.accuracy))
 
 
+def _noises(trainer: Trainer) -> list[float]:
+    if trainer.recipe.noise is not None:
+        return [trainer.recipe.noise]
+    # Many features average their noise away, and a few cannot.
+    most = min(1.0, trainer.source.rows.take(np.arange(1))[0].shape[1] / 16) ** 0.5
+    return [round(most * share, 3) for share in (1, 0.5, 0.1)]
+
+
 def warm_up(trainer: Trainer) -> WarmUp:
     """Train on most of the source, and test on the rest.
 
@@ -83,7 +90,7 @@ def warm_up(trainer: Trainer) -> WarmUp:
     kept = source.subset(np.flatnonzero(~is_held))
     held = source.subset(np.flatnonzero(is_held)) if is_held.any() else kept
     tried: list[WarmUp] = []
-    for noise in _NOISES if recipe.noise is None else [recipe.noise]:
+    for noise in _noises(trainer):
         network, shortened = (
             trainer.new_network(),
             replace(recipe, steps=round(recipe.steps * recipe.warm_up), noise=noise),
@@ -97,6 +104,6 @@ def warm_up(trainer: Trainer) -> WarmUp:
 
     def as_good(each: WarmUp) -> bool:
         losses = best.correct.astype(float) - each.correct
-        return bool(losses.mean() <= max(_TOLERATED_LOSS, 1.5 * losses.std() / len(losses) ** 0.5))
+        return bool(losses.mean() <= np.clip(1.5 * losses.std() / len(losses) ** 0.5, _TOLERATED_LOSS, _CLEAR_LOSS))
 
     return next(filter(as_good, tried))

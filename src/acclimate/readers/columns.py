@@ -25,7 +25,7 @@ def column_roles(table: Table, options: TableOptions) -> dict[str, str]:
         "text": options.text,
         "category": options.categorical,
         "ignored": options.ignore,
-        "id": [options.id_column] if options.id_column else [],
+        "id": [options.id_column] if options.id_column and table.find(options.id_column) else [],
     }
     given = {name: role for role, names in told.items() for name in table.require(names)}
     roles = {name: given.get(name) or _role(table, name) for name in table.columns}
@@ -42,13 +42,13 @@ def column_roles(table: Table, options: TableOptions) -> dict[str, str]:
     return roles
 
 
-def carried_id(table: Table, roles: dict[str, str], options: TableOptions) -> str | None:
-    """The column that names the rows in the predictions, if any."""
+def carried_id(table: Table, roles: dict[str, str], options: TableOptions) -> str:
+    """The column that names the rows in the predictions, for any table that has it."""
     if options.id_column:
         return options.id_column
     named = [name for name in roles if roles[name] == "id" and _is_id_name(name)]
     unique = [name for name in named if len(table.columns[name].unique()) == len(table)]
-    return min(unique, key=lambda name: name_key(name) != "id", default=None)
+    return min(unique, key=lambda name: name_key(name) != "id", default="id")
 
 
 def is_bookkeeping(table: Table, name: str) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from acclimate.errors import InputError, listed
 from acclimate.readers.cells import as_text
 from acclimate.readers.columns import FEATURE_ROLES, carried_id, column_roles, describe_roles, is_bookkeeping
-from acclimate.readers.data import Data, Inputs, Table, TableOptions, kind_of
+from acclimate.readers.data import Data, Inputs, Table, TableOptions, kind_of, name_key
 from acclimate.readers.folders import locate_images
 from acclimate.readers.labels import (
     as_labels,
@@ -153,7 +153,8 @@ def _find_layout(source: Data, target: Inputs | None, options: TableOptions, y_n
     roles = column_roles(table, options)
     if options.id_column and isinstance(target, Table):
         target.require([options.id_column])
-    return Layout(label, carried_id(table, roles, options), roles)
+    id_column = carried_id(table, roles, options)
+    return Layout(label, None if name_key(id_column) == name_key(label or "") else id_column, roles)
 
 
 def _only_missing_column(source: Table, target: Inputs | None, options: TableOptions) -> str:
