@@ -19,7 +19,7 @@ from acclimate import ranks, store
 from acclimate.auto.adapt import Outcome, adapt
 from acclimate.auto.candidates import AUTO, SOURCE_ONLY, Candidate, check_method
 from acclimate.auto.preparing import make_trainer, recipe_for
-from acclimate.encoders import Photos, choose_encoder
+from acclimate.encoders import Encoder, Photos, choose_encoder
 from acclimate.errors import InputError
 from acclimate.evaluation import evaluate
 from acclimate.files import check_writable, write_files
@@ -32,7 +32,8 @@ from acclimate.readers.data import Data, TableOptions, kind_of
 from acclimate.readers.domains import Domains, gather_domains, split_by_domain
 from acclimate.rows import Rows
 from acclimate.runs import RunFolder
-from acclimate.training.presets import find_preset
+from acclimate.training.presets import Preset, find_preset
+from acclimate.training.recipes import Recipe
 
 PathLike = str | os.PathLike[str]
 
@@ -260,19 +261,8 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
         if domains.target is None and method not in (AUTO, SOURCE_ONLY):
             raise InputError("Adapting needs unlabelled data: call fit(X, y, X_target=...).")
         own = self.backbone if isinstance(self.backbone, nn.Module) else None
-        backbone = (
-            None if own is not None else preset.backbone if preset and self.backbone == "auto" else str(self.backbone)
-        )
+        encoder, recipe = self._plan(domains, preset)
         device, seed = choose_device(self.device), self._seed()
-
-        encoder = choose_encoder(
-            domains.sources, domains.layout.roles, backbone, self.finetune or bool(preset and preset.finetune)
-        )
-        given = {"steps": self.steps, "batch_size": self.batch_size}
-        settings = {**(self.settings or {}), **{name: value for name, value in given.items() if value is not None}}
-        recipe = (preset.recipe if preset else recipe_for(encoder, domains)).with_settings(settings)
-        if isinstance(encoder, Photos) and encoder.finetune:
-            encoder = replace(encoder, ten_crop=recipe.ten_crop)
 
         self._run = folder.identify(
             domains, [Candidate(method).name, asdict(encoder), asdict(recipe), seed, ranks.size()]
@@ -295,6 +285,19 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
         self._adopt(model, outcome.summary | facts)
         return outcome, rows
 
+    def _plan(self, domains: Domains, preset: Preset | None) -> tuple[Encoder, Recipe]:
+        """The defaults for this data, or a preset's, under whatever the user set."""
+        backbone = preset.backbone if preset and self.backbone == "auto" else self.backbone
+        name = None if isinstance(backbone, nn.Module) else str(backbone)
+        finetune = self.finetune or (preset is not None and preset.finetune)
+        encoder = choose_encoder(domains.sources, domains.layout.roles, name, finetune)
+        budget = {"steps": self.steps, "batch_size": self.batch_size}
+        settings = {**(self.settings or {}), **{key: value for key, value in budget.items() if value is not None}}
+        recipe = (preset.recipe if preset else recipe_for(encoder, domains)).with_settings(settings)
+        if isinstance(encoder, Photos) and encoder.finetune:
+            encoder = replace(encoder, ten_crop=recipe.ten_crop)
+        return encoder, recipe
+
     def _adopt(self, model: Model, summary: dict[str, Any]) -> None:
         self.model_, self.summary_, self.classes_ = model, summary, model.classes
         if width := getattr(model.preparation.encoder, "width", None):
@@ -309,22 +312,9 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
         return int(state)
 
     def _record(self) -> dict[str, Any]:
-        # How the training files were written says nothing about the files that will be read later.
-        kept = (
-            "method",
-            "backbone",
-            "steps",
-            "batch_size",
-            "finetune",
-            "recipe",
-            "settings",
-            "label",
-            "id_column",
-            "ignore",
-            "text",
-            "categorical",
-        )
-        settings = {name: getattr(self, name) for name in kept}
+        # How this run's files were written, and its device, say nothing about later ones.
+        unsaved = ("encoding", "decimal", "date_order", "device")
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name not in unsaved}
         settings |= {"random_state": self.summary_["seed"]}
         if self.model_.own_backbone:
             del settings["backbone"]

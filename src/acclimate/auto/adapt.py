@@ -16,7 +16,7 @@ from acclimate.auto.findings import Findings, gather_findings
 from acclimate.auto.trained import Trained, train_candidate, untrained_baseline
 from acclimate.auto.trainer import Trainer
 from acclimate.auto.warm_up import WarmUp, warm_up
-from acclimate.auto.wording import reason_for, verdict_for, warnings_for
+from acclimate.auto.wording import NO_TARGET, reason_for, verdict_for, warnings_for
 from acclimate.methods.registry import MethodFactory
 from acclimate.model import Ensemble
 
@@ -52,19 +52,13 @@ def adapt(
     def estimate(probabilities: np.ndarray) -> float:
         return scores.expected_accuracy(probabilities, judge) if has_target else source_accuracy
 
-    if len(trained) > 1:
+    # Source-only must not depend on the target even in its confidence.
+    if len(trained) == 1:
+        on_held = trainer.probabilities(trained[0].network, start.held.rows)
+        temperature = scores.temperature_for(on_held, source_accuracy)
+    else:
         temperature = scores.temperature_for(final, estimate(final))
-    else:  # source-only must not depend on the target even in its confidence
-        temperature = scores.temperature_for(
-            trainer.probabilities(trained[0].network, start.held.rows), source_accuracy
-        )
-    calibrated = scores.with_temperature(final, temperature)
 
-    names = [str(name) for name in classes]
-    target_shares = scores.predicted_shares(final)
-    separability = (
-        scores.separability(start.reference.vectors.numpy(), start.target_vectors.numpy()) if has_target else 0.5
-    )
     summary: dict[str, Any] = {
         "method": AUTO if method == AUTO else trained[-1].candidate.method_name,
         "chosen": [trained[index].candidate.name for index in chosen],
@@ -73,20 +67,15 @@ def adapt(
         "estimated_accuracy_range": trust.accuracy_range(estimate(final), len(final)),
         "source_only_estimated_accuracy": estimate(outputs[0]),
         "held_out_source_accuracy": source_accuracy,
-        "shift": trust.describe_shift(
-            separability, scores.share_distance(trainer.source_shares.numpy(), target_shares)
-        ),
-        "source_shares": dict(zip(names, trainer.source_shares.tolist(), strict=True)),
-        "target_shares": dict(zip(names, target_shares.tolist(), strict=True)),
+        **_shift_facts(start, final, classes, has_target),
         "candidates": _candidate_rows(trained, choice, chosen, estimate),
         "reason": reason_for(method == AUTO and has_target, trained, chosen, choice),
     }
     summary["verdict"] = verdict_for(summary)
-    summary["warnings"] = (
-        warnings_for(summary, trained, chosen, final, sound)
-        if has_target
-        else ["No target was given, so nothing was adapted and the estimate is for the source."] * (method == AUTO)
-    )
+    unasked = [NO_TARGET] if method == AUTO else []
+    summary["warnings"] = warnings_for(summary, trained, chosen, final, sound) if has_target else unasked
+
+    calibrated = scores.with_temperature(final, temperature)
     ensemble = Ensemble([trained[index].network for index in chosen], views, temperature).eval()
     rows = order[trainer.sample]
     findings = partial(gather_findings, start, trained, trained[chosen[0]], calibrated, rows)
@@ -96,12 +85,10 @@ def adapt(
 def _train_pool(start: WarmUp, method: str | MethodFactory) -> list[Trained]:
     """Source-only first, then what was asked for."""
     trainer = start.trainer
-    if method in (AUTO, SOURCE_ONLY):
-        others = (
-            pool(trainer.on_vectors, trainer.source_shares.numpy(), start.target_shares.numpy())
-            if method == AUTO
-            else []
-        )
+    if method == SOURCE_ONLY:
+        return [train_candidate(start, BASELINE)]
+    if method == AUTO:
+        others = pool(trainer.on_vectors, trainer.source_shares.numpy(), start.target_shares.numpy())
         return [train_candidate(start, candidate) for candidate in [BASELINE, *others]]
     # Training a whole network only to compare with would add half to the run, so the warm-up stands in for it.
     baseline = train_candidate(start, BASELINE) if trainer.on_vectors else untrained_baseline(start)
@@ -114,6 +101,16 @@ def _known_rows(start: WarmUp) -> tuple[np.ndarray, np.ndarray] | None:
         return None
     distances = torch.cdist(start.vectors(anchors.rows), start.target_vectors)
     return distances.topk(min(5, distances.shape[1]), largest=False).indices.numpy(), anchors.labels
+
+
+def _shift_facts(start: WarmUp, final: np.ndarray, classes: np.ndarray, has_target: bool) -> dict[str, Any]:
+    shares = {"source_shares": start.trainer.source_shares.numpy(), "target_shares": scores.predicted_shares(final)}
+    domains = start.reference.vectors.numpy(), start.target_vectors.numpy()
+    shift = trust.describe_shift(
+        scores.separability(*domains) if has_target else 0.5, scores.share_distance(*shares.values())
+    )
+    named = {key: dict(zip(map(str, classes), values.tolist(), strict=True)) for key, values in shares.items()}
+    return {"shift": shift, **named}
 
 
 def _candidate_rows(

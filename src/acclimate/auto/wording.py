@@ -9,6 +9,8 @@ from acclimate.auto import trust
 from acclimate.auto.choice import Choice, collapsed
 from acclimate.auto.trained import Trained
 
+NO_TARGET = "No target was given, so nothing was adapted and the estimate is for the source."
+
 
 def reason_for(automatic: bool, trained: list[Trained], chosen: list[int], choice: Choice) -> str:
     candidates = [trained[index].candidate for index in chosen]
