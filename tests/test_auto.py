@@ -43,6 +43,12 @@ def test_it_does_not_claim_to_have_learnt_noise():
     assert model.summary_["shift"]["size"] == "small"
 
 
+def test_a_target_of_something_else_draws_a_warning():
+    unrelated = np.random.default_rng(0).normal(size=(300, 64))
+    with pytest.warns(UserWarning, match="looks like no class of the source"):
+        AdaptiveClassifier("alda", steps=STEPS).fit(*blobs(400, 20, 64), X_target=unrelated)
+
+
 def voting(labels, wrong=0.0, seed=0):
     rng = np.random.default_rng(seed)
     return 0.1 + 0.7 * np.eye(3)[np.where(rng.random(len(labels)) < wrong, rng.integers(3, size=len(labels)), labels)]

@@ -73,7 +73,7 @@ def adapt(
     }
     summary["verdict"] = verdict_for(summary)
     unasked = [NO_TARGET] if method == AUTO else []
-    summary["warnings"] = warnings_for(summary, trained, chosen, final, sound) if has_target else unasked
+    summary["warnings"] = warnings_for(summary, trained, chosen, final, sound, unadapted) if has_target else unasked
 
     calibrated = scores.with_temperature(final, temperature)
     ensemble = Ensemble([trained[index].network for index in chosen], views, temperature).eval()

@@ -39,6 +39,12 @@ def describe_shift(separability: float, share_distance: float) -> dict[str, Any]
     }
 
 
+def unfamiliar(unadapted: np.ndarray, source_accuracy: float) -> bool:
+    """Whether the calibrated source classifier is far less sure of the aligned target than of the source."""
+    n_classes = unadapted.shape[1]
+    return scores.skill(float(unadapted.max(1).mean()), n_classes) < 0.6 * scores.skill(source_accuracy, n_classes)
+
+
 def saturated(losses: dict[str, list[float]]) -> bool:
     """Whether a domain discriminator ended all but certain, which leaves the features no gradient."""
     return "domain" in losses and losses["domain"][-1] < 0.1

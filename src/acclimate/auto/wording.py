@@ -32,7 +32,12 @@ def verdict_for(summary: dict[str, Any]) -> str:
 
 
 def warnings_for(
-    summary: dict[str, Any], trained: list[Trained], chosen: list[int], final: np.ndarray, sound: list[np.ndarray]
+    summary: dict[str, Any],
+    trained: list[Trained],
+    chosen: list[int],
+    final: np.ndarray,
+    sound: list[np.ndarray],
+    unadapted: np.ndarray,
 ) -> list[str]:
     found = [
         f"Training {each.candidate.name} diverged: its {each.history.diverged} loss stopped being finite. "
@@ -55,6 +60,10 @@ def warnings_for(
     if len(sound) > 1 and (share := trust.disagreement(sound)) > 0.1:
         found.append(
             f"The candidates disagree: each departs from their average on about {share:.0%} of the target's rows."
+        )
+    if trust.unfamiliar(unadapted, summary["held_out_source_accuracy"]):
+        found.append(
+            "Even when aligned, much of the target looks like no class of the source. The estimate may be far too high."
         )
     if summary["shift"]["class_share_distance"] > 0.25:
         found.append(
