@@ -218,6 +218,12 @@ def test_an_id_column_that_only_the_target_has_is_carried(tmp_path):
     assert pd.read_csv(tmp_path / "out" / "predictions.csv", dtype=str)["id"][7] == "007"
 
 
+def test_a_target_of_one_column_may_have_a_title(tmp_path):
+    (tmp_path / "t.csv").write_text("Ward 7\n# exported today\nVisits\n3\n4\n")
+    domains = AdaptiveClassifier().read_domains([FRAME[["visits", "outcome"]]], tmp_path / "t.csv")
+    assert as_numbers(domains.target.inputs, "visits").tolist() == [3, 4]
+
+
 def test_only_formulas_are_escaped():
     assert [as_cell(text) for text in ("-1.5", "-1+A1", "+1", " =A1", "\tx", "a=b")] == [
         "-1.5",

@@ -28,7 +28,7 @@ from acclimate.methods.registry import MethodFactory
 from acclimate.model import Model
 from acclimate.predictions import holds_predictions, prediction_chunks
 from acclimate.readers import read
-from acclimate.readers.data import Data, TableOptions, kind_of
+from acclimate.readers.data import Data, Table, TableOptions, kind_of
 from acclimate.readers.domains import Domains, gather_domains, split_by_domain
 from acclimate.rows import Rows
 from acclimate.runs import RunFolder
@@ -233,7 +233,8 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
         )
 
     def _read(self, X: Any) -> Data:
-        return self._fitted.layout.apply(read(X, "X", self._options(), labelled=False))
+        layout = self._fitted.layout
+        return layout.apply(read(X, "X", replace(self._options(), expected=list(layout.roles)), labelled=False))
 
     def _read_labelled(self, X: Any, y: Any, name: str) -> tuple[str, Data]:
         data = read(X, name, self._options(), labelled=y is None)
@@ -250,7 +251,8 @@ class AdaptiveClassifier(ClassifierMixin, TransformerMixin, BaseEstimator, auto_
     def _gather(
         self, sources: list[tuple[str, Data]], target: Any, anchors: tuple[str, Data] | None, y_name: Any
     ) -> Domains:
-        options = self._options()
+        source = sources[0][1].inputs
+        options = replace(self._options(), expected=list(source.columns) if isinstance(source, Table) else ())
         unlabelled = None if target is None else read(target, "X_target", options, labelled=False)
         return gather_domains(sources, unlabelled, anchors, options, y_name)
 

@@ -26,6 +26,8 @@ class TableOptions:
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    expected: Sequence[str] = ()
+    """Column names known from the source. In a table of one column, only they tell the header from a title."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

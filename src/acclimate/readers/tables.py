@@ -24,7 +24,7 @@ _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 def _read_delimited(path: Path, options: TableOptions) -> tuple[Table, list[str]]:
     rows, separator = read_rows(path, options.encoding)
-    table, notes = _from_rows(rows, str(path), "line")
+    table, notes = _from_rows(rows, str(path), "line", options)
     return replace(table, usual_decimal=None if separator == ";" else "."), notes
 
 
@@ -41,7 +41,7 @@ def _read_workbook(path: Path, options: TableOptions) -> tuple[Table, list[str]]
         raise InputError(f"{path} is empty.")
     sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     rows = ([_cell_text(cell) or "" for cell in row] for row in sheet.to_python(skip_empty_area=False))
-    table, notes = _from_rows(enumerate(rows, 1), str(path), "row")
+    table, notes = _from_rows(enumerate(rows, 1), str(path), "row", options)
     if len(sheets) > 1:
         notes.append(f"{path} has {len(sheets)} sheets. Read the largest, {sheet.name!r}.")
     return table, notes
@@ -127,10 +127,10 @@ def _checked_names(names: list[str], origin: str) -> list[str]:
     return names
 
 
-def _from_rows(rows: NumberedRows, origin: str, line_word: str) -> tuple[Table, list[str]]:
+def _from_rows(rows: NumberedRows, origin: str, line_word: str, options: TableOptions) -> tuple[Table, list[str]]:
     rows = ((line, row) for line, row in rows if row and (row[0].strip() or "".join(row).strip()))
     head = list(islice(rows, 100))
-    start = _header_position([row for _, row in head])
+    start = _header_position([row for _, row in head], {name_key(name) for name in options.expected})
     if len(head) < start + 2:
         raise InputError(f"{origin} has no rows of data.")
     header_line, header = head[start][0], [name.strip() for name in head[start][1]]
@@ -166,12 +166,14 @@ def _from_rows(rows: NumberedRows, origin: str, line_word: str) -> tuple[Table, 
     return Table(columns, origin, np.array(lines), line_word), notes
 
 
-def _header_position(rows: list[list[str]]) -> int:
+def _header_position(rows: list[list[str]], expected: set[str]) -> int:
     """Titles and notes above a header fill at most half of the table's columns, or start with #."""
     if not rows:
         return 0
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     used = len({column for row in rows if len(row) == width for column, cell in enumerate(row) if cell.strip()})
+    if used == 1:
+        return next((position for position, row in enumerate(rows[:20]) if expected & set(map(name_key, row))), 0)
     for position, row in enumerate(rows[:20]):
         filled = sum(bool(cell.strip()) for cell in row)
         over_an_index = len(row) == width and not row[0].strip() and filled == used - 1
