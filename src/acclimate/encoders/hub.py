@@ -83,6 +83,11 @@ def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
+def _lacks_tokenizer(folder: Path) -> bool:
+    config = json.loads((folder / "config.json").read_bytes())
+    return "vocab_size" in config and not any(folder.glob("tokenizer*"))
+
+
 def _folder_digest(folder: Path) -> str:
     total = hashlib.sha256()
     for path in sorted(
@@ -94,7 +99,10 @@ def _folder_digest(folder: Path) -> str:
 
 
 def _snapshot(repository: str, revision: str | None) -> Path:
-    """The local copy where there is one, so that later runs need no network."""
+    """A pinned revision's local copy needs no network.
+
+    An unpinned one asks the hub first, since another library's copy may lack the files that describe preprocessing.
+    """
     import huggingface_hub
     from huggingface_hub.utils import tqdm
 
@@ -103,7 +111,7 @@ def _snapshot(repository: str, revision: str | None) -> Path:
             super().__init__(*args, **{**kwargs, "disable": None})
 
     failure = "it has no config.json with weights in safetensors"
-    for local in (True, False):
+    for local in (True, False) if revision else (False, True):
         try:
             folder = Path(
                 huggingface_hub.snapshot_download(
@@ -118,7 +126,7 @@ def _snapshot(repository: str, revision: str | None) -> Path:
             if not local:
                 failure = first_line(error)
         else:
-            if _is_complete(folder):
+            if _is_complete(folder) and not (local and revision and _lacks_tokenizer(folder)):
                 return folder
     raise InputError(
         f"Cannot get the backbone {repository!r} from the model hub: {failure.rstrip('.')}. "
