@@ -78,7 +78,7 @@ def with_price(texts, labels):
 @pytest.mark.parametrize(
     ("data", "backbone", "finetune"),
     [
-        (blobs(shift=4), None, False),
+        (blobs(shift=-12), None, False),
         ((patients().drop(columns="outcome"), patients().outcome), None, False),
         (waves(), None, False),
         (pictures(), None, False),
