@@ -22,6 +22,7 @@ WORK = {
     "images": (("images_ours",), {"transformers": ("images_plain",)}),
     "text": (("text_ours",), {"sentence-transformers": ("text_plain",)}),
     "resnet": (("cdan_ours", "resnet"), {"plain": ("cdan_plain", "resnet")}),
+    "resnet-compiled": (("cdan_ours", "resnet", 1), {"plain": ("cdan_plain", "resnet")}),
     "alda": (("alda_loss", "closed"), {"matrix form": ("alda_loss", "matrix")}),
     "table-row": (("one_row", "table"), {}),
     "vector-row": (("one_row", "vector"), {}),
@@ -90,6 +91,8 @@ def main():
     for name in options.only.split(","):
         if name == "commands":
             commands(options)
+            continue
+        if name == "resnet-compiled" and options.device == "cpu":
             continue
         ours, peers = WORK[name]
         seconds, memory = measure(ours, options)

@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +14,10 @@ DINO, E5, RESNET = "facebook/dinov2-small", "intfloat/e5-small-v2", "resnet50.tv
 WIDTH, NECK, CLASSES, RANDOM = 384, 256, 31, 1024
 
 
-def timed(work, units, device="cpu"):
-    """Seconds for each unit, after one unit of warming up."""
-    work(1)
+def timed(work, units, device="cpu", warm_up=1):
+    """Seconds for each unit, after warming up."""
+    work(warm_up)
+    torch.get_device_module(device).synchronize()
     started = time.perf_counter()
     work(units)
     torch.get_device_module(device).synchronize()
@@ -50,18 +50,19 @@ class Discriminator(nn.Sequential):
         return super().forward(Reverse.apply(inputs))[:, 0]
 
 
-def cdan_problem(network):
-    """Inputs, a backbone, its width, rows per domain, and steps to time."""
+def cdan_problem(network, device):
+    """Inputs, a backbone, its width, rows per domain, and steps to time and to warm up with."""
     if network == "features":
-        return torch.randn(1280, WIDTH), nn.Identity(), WIDTH, 64, 1000
+        return torch.randn(1280, WIDTH), nn.Identity(), WIDTH, 64, 1000, 5
     import timm
 
-    return torch.randn(64, 3, 224, 224), timm.create_model(RESNET, num_classes=0), 2048, 32, 2
+    steps = (2, 1) if device == "cpu" else (200, 5)
+    return torch.randn(64, 3, 224, 224), timm.create_model(RESNET, num_classes=0), 2048, 32, *steps
 
 
 def cdan_plain(data, device, network):
     """A float32 loop of the kind that research scripts run, with its data already on the device."""
-    inputs, backbone, width, size, steps = cdan_problem(network)
+    inputs, backbone, width, size, steps, warm_up = cdan_problem(network, device)
     inputs, labels = inputs.to(device), torch.randint(CLASSES, (len(inputs),), device=device)
     parts = nn.ModuleList(
         [nn.Sequential(backbone, nn.Linear(width, NECK), nn.ReLU()), nn.Linear(NECK, CLASSES), Discriminator()]
@@ -83,7 +84,7 @@ def cdan_plain(data, device, network):
         optimizer.step()
         return loss.item()
 
-    return timed(repeated(step), steps if device == "cpu" else max(steps, 50), device)
+    return timed(repeated(step), steps, device, warm_up)
 
 
 def cdan_skada(data, device):
@@ -104,7 +105,7 @@ def cdan_skada(data, device):
     )
 
 
-def cdan_ours(data, device, network):
+def cdan_ours(data, device, network, compile_from=None):
     from acclimate.hardware import choose_device
     from acclimate.methods import CDAN
     from acclimate.network import Neck, Network
@@ -114,7 +115,7 @@ def cdan_ours(data, device, network):
     from acclimate.training.objective import Objective
     from acclimate.training.recipes import Recipe
 
-    inputs, backbone, width, size, steps = cdan_problem(network)
+    inputs, backbone, width, size, steps, warm_up = cdan_problem(network, device)
     layout = torch.channels_last if inputs.ndim == 4 else torch.contiguous_format
     rows = Rows.of(inputs.to(choose_device(device), memory_format=layout))
     objective = Objective(Network(backbone, width, Neck(NECK), CLASSES), [CDAN(NECK, CLASSES)], 1)
@@ -122,9 +123,9 @@ def cdan_ours(data, device, network):
     streams = [Stream(rows, size, np.random.default_rng(0).integers(CLASSES, size=len(rows))), Stream(rows, size)]
 
     def work(steps):
-        train(objective, streams, replace(Recipe(1), steps=steps), lambda batch: batch, 0, Checkpoints(), "")
+        train(objective, streams, Recipe(steps, compile_from=compile_from), lambda batch: batch, 0, Checkpoints(), "")
 
-    return timed(work, steps if device == "cpu" else max(steps, 50), device)
+    return timed(work, steps, device, warm_up)
 
 
 def image_files(data):

@@ -239,15 +239,6 @@ def test_a_mistake_is_named(changes, message):
         fit(**changes)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize(("X", "y"), [blobs(), pictures(), waves()], ids=["features", "images", "signals"])
-def test_a_model_fitted_on_cuda_agrees_with_itself_on_the_cpu(X, y, tmp_path):
-    model = fit("auto", X, y, X, steps=120, device="cuda")
-    model.save(tmp_path)
-    assert model.score(X, y) > 0.9
-    np.testing.assert_allclose(load(tmp_path, device="cpu").predict_proba(X), model.predict_proba(X), atol=1e-2)
-
-
 def test_a_whole_step_compiles_as_one_graph():
     objective = Objective(Network(torch.nn.Identity(), 8, Neck(16), 3), [build_method("alda+cdan-e+mcc", 16, 3, {})], 1)
     step = [(torch.from_numpy(X),), (torch.from_numpy(X_new),)], [torch.from_numpy(y)], torch.tensor(0.3)

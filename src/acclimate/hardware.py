@@ -42,6 +42,29 @@ def autocast(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, torch.bfloat16, enabled=fast_bf16(device))
 
 
+def repeatable_convolutions(device: torch.device) -> AbstractContextManager[None]:
+    """By default cuDNN may add up gradients in another order each time."""
+    return _set_on_cuda(device, torch.backends.cudnn, "deterministic", True)
+
+
+def exact_convolutions(device: torch.device) -> AbstractContextManager[None]:
+    """By default cuDNN rounds float32 to ten bits, which shows in the third digit of a probability."""
+    return _set_on_cuda(device, torch.backends.cudnn.conv, "fp32_precision", "ieee")  # type: ignore[attr-defined]
+
+
+@contextmanager
+def _set_on_cuda(device: torch.device, settings: object, name: str, value: object) -> Iterator[None]:
+    if device.type != "cuda":
+        yield
+        return
+    earlier = getattr(settings, name)
+    setattr(settings, name, value)
+    try:
+        yield
+    finally:
+        setattr(settings, name, earlier)
+
+
 def resident_bytes(device: torch.device) -> int:
     """How much one domain's rows may take up and still be kept on the device."""
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else 600 * 2**20

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from acclimate import ranks
 from acclimate.encoders import Encoder
 from acclimate.encoders.scaling import Scaler, Scaling
+from acclimate.hardware import exact_convolutions
 from acclimate.network import Neck, Network
 from acclimate.progress import progress_bar
 from acclimate.readers.data import Inputs
@@ -74,7 +75,7 @@ class Preparation:
                 chunk = np.arange(start, min(start + _CHUNK_ROWS, len(rows)))
                 mine, parts = rows.subset(chunk[ranks.share(len(chunk))]), []
                 for batch in mine.batches(most_bytes, most_rows):
-                    with torch.no_grad():
+                    with torch.no_grad(), exact_convolutions(device):
                         parts.append(compute(*(to_device(tensor, device) for tensor in batch)).cpu())
                     advance(len(parts[-1]) * ranks.size())
                 yield ranks.gather_shares(torch.cat(parts) if parts else torch.empty(0, 0), len(chunk))

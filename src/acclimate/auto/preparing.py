@@ -13,7 +13,7 @@ from acclimate.readers.data import ImageFiles, spread
 from acclimate.readers.domains import Domains
 from acclimate.rows import Rows
 from acclimate.training.checkpoints import Checkpoints
-from acclimate.training.recipes import Recipe, default_recipe
+from acclimate.training.recipes import COMPILE_PHOTOS_FROM, Recipe, default_recipe
 
 _SCALING_CELLS = 4_000_000
 
@@ -21,7 +21,8 @@ _SCALING_CELLS = 4_000_000
 def recipe_for(encoder: Encoder, domains: Domains) -> Recipe:
     kind = "vectors" if encoder.frozen else "scratch" if isinstance(encoder, SmallImages | Signals) else "finetune"
     recipe = default_recipe(kind, sum(map(len, domains.labels)), len(domains.classes))
-    return replace(recipe, compiles=isinstance(encoder, Photos) and encoder.finetune)
+    is_heavy = isinstance(encoder, Photos) and encoder.finetune
+    return replace(recipe, compile_from=COMPILE_PHOTOS_FROM) if is_heavy else recipe
 
 
 def make_trainer(

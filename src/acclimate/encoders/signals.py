@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 from typing import Any, ClassVar
 
@@ -54,7 +55,7 @@ class Signals(Encoder):
         """What differs between sensors and wearers: pace, phase, gain, offset, cross-talk between axes, and noise."""
         (signals,) = inputs
         count, channels, length = signals.shape
-        mean, std = (signals.new_tensor(values)[:, None] for values in (self.mean, self.std))
+        mean, std = (_column(tuple(values), signals.device) for values in (self.mean, self.std))
         signals = ChannelScaler.standardize(signals, mean, std)
 
         def uniform(*shape: int) -> Tensor:
@@ -126,6 +127,12 @@ class SignalCNN(nn.Module):
         summary = torch.cat([level, (motion.square().mean(2) + 1e-4).log()], dim=1)
         shapes = self.convolutions(motion[:, :, None]).mean((2, 3))
         return torch.cat([shapes.float(), self.summary_norm(summary)], dim=1)
+
+
+@cache
+def _column(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Made once, since a step that copies from the host cannot be replayed as a CUDA graph."""
+    return torch.tensor(values, device=device)[:, None]
 
 
 def _of_shape(signals: np.ndarray, channels: int, length: int) -> np.ndarray:

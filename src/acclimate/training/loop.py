@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from acclimate import ranks
 from acclimate.errors import InputError
-from acclimate.hardware import autocast, seeded
+from acclimate.hardware import repeatable_convolutions, seeded
 from acclimate.progress import progress_bar
-from acclimate.rows import Rows, Tensors, ahead, to_device
+from acclimate.rows import Rows, Tensors, ahead
 from acclimate.training.checkpoints import Checkpoints
 from acclimate.training.objective import Objective
 from acclimate.training.recipes import Recipe
 from acclimate.training.sampling import batches
-
-_COMPILE_FROM_STEPS = 5000
+from acclimate.training.step import Step
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,8 @@ def train(
     """
     device = objective.network.head.weight.device
     optimizer = recipe.optimizer_for(objective)
-    rates = [group["lr"] for group in optimizer.param_groups]
     history = _resume(objective, optimizer, checkpoints, name)
-    losses = _wrapped(objective.train(), recipe, device)
+    step = Step(objective.train(), optimizer, recipe, augment)
     started = time.monotonic()
     draws = _draws(streams, seed, history.done, recipe.steps)
     good = _copied_state(objective)
@@ -75,33 +73,19 @@ def train(
         while history.done < recipe.steps and not history.diverged:
             stretch = range(history.done, min(history.done + recipe.stretch, recipe.steps))
             recorded = []
-            with seeded(hash((seed, stretch.start, ranks.rank())) % 2**63, device):
-                for step, (inputs, labels) in zip(stretch, draws, strict=False):
-                    factor = recipe.rate_factor(step)
-                    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                        group["lr"] = rate * factor
-                    inputs = [augment(batch) for batch in inputs]
-                    progress = (
-                        torch.full((), recipe.progress(step), device=device)
-                        if device.type == "cuda"
-                        else recipe.progress(step)
-                    )
-                    with autocast(device):
-                        terms = losses(inputs, [to_device(answers, device) for answers in labels], progress)
-                    values = torch.stack(list(terms.values()))
-                    objective.zero_grad()
-                    values.sum().backward()
-                    optimizer.step()
-                    recorded.append(values.detach())
+            with seeded(hash((seed, stretch.start, ranks.rank())) % 2**63, device), repeatable_convolutions(device):
+                for number, (inputs, labels) in zip(stretch, draws, strict=False):
+                    recorded.append(step(number, inputs, labels))
                     advance(1)
 
-            history.diverged = _diverged_term(list(terms), torch.stack(recorded), objective)
+            losses = torch.stack(recorded).cpu()
+            history.diverged = _diverged_term(step.names, losses, objective)
             if history.diverged:
                 objective.load_state_dict(good)
                 break
             good = _copied_state(objective)
             history.steps.append(stretch.stop)
-            for term, mean in zip(terms, torch.stack(recorded).mean(0).tolist(), strict=True):
+            for term, mean in zip(step.names, losses.mean(0).tolist(), strict=True):
                 history.losses.setdefault(term, []).append(mean)
             if checkpoints.due(time.monotonic() - started if stretch.stop == recipe.steps else None):
                 checkpoints.save(name, good | _optimizer_state(optimizer), asdict(history))
@@ -128,17 +112,6 @@ def _draws(streams: Sequence[Stream], seed: int, start: int, stop: int) -> Itera
 
     drawn = islice(zip(*(rows_of(index, stream) for index, stream in enumerate(streams)), strict=True), start, stop)
     return ahead(fetch, drawn) if any(stream.rows.slow for stream in streams) else map(fetch, drawn)
-
-
-def _wrapped(objective: Objective, recipe: Recipe, device: torch.device) -> Callable[..., dict[str, Tensor]]:
-    module: nn.Module = objective
-    if ranks.size() > 1:
-        # Pretrained models carry parts that our features do not use, such as a pooler.
-        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
-    # Compiling takes about a minute. On a CPU it gains too little ever to repay that.
-    if device.type == "cuda" and recipe.compiles and recipe.steps >= _COMPILE_FROM_STEPS:
-        return torch.compile(module)
-    return module
 
 
 def _diverged_term(names: list[str], recorded: Tensor, objective: Objective) -> str | None:

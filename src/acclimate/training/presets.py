@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from acclimate.errors import InputError
 from acclimate.network import Neck
-from acclimate.training.recipes import Recipe
+from acclimate.training.recipes import COMPILE_PHOTOS_FROM, Recipe
 
 _EPOCH = 937  # batches of 64 in MNIST
 
@@ -46,8 +46,7 @@ _OFFICE = Recipe(
     reweight=False,
     ten_crop=True,
     evidence_rows=1000,
-    stretch=10,
-    compiles=True,
+    compile_from=COMPILE_PHOTOS_FROM,
     method_settings={
         "alda": {"hidden": 1024, "dropout": 0.5, "threshold": 0.9},
         "cdan": {"hidden": 1024, "dropout": 0.5, "conditioning": "multilinear"},

@@ -13,6 +13,8 @@ from acclimate.errors import InputError
 from acclimate.network import Neck
 from acclimate.training.objective import Objective
 
+COMPILE_PHOTOS_FROM = 5000
+
 # Where our defaults leave the modules' own.
 _METHOD_SETTINGS: dict[str, dict[str, Any]] = {
     "alda": {"reversal": 0.5},
@@ -25,10 +27,10 @@ _AMOUNT = "a number of at least 0", lambda value: isinstance(value, Real) and 0 
 _SHARE = "at least 0 and below 1", lambda value: isinstance(value, Real) and 0 <= float(value) < 1
 _SWITCH = "true or false", lambda value: isinstance(value, bool)
 _SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
-    **dict.fromkeys(["steps", "batch_size", "ramp_steps", "halve_every"], _COUNT),
+    **dict.fromkeys(["steps", "batch_size", "ramp_steps", "halve_every", "compile_from"], _COUNT),
     **dict.fromkeys(["rate", "backbone_rate", "method_rate", "weight_decay", "warm_up", "noise"], _AMOUNT),
     **dict.fromkeys(["momentum", "label_smoothing"], _SHARE),
-    **dict.fromkeys(["augment", "ten_crop", "per_domain", "reweight", "compiles"], _SWITCH),
+    **dict.fromkeys(["augment", "ten_crop", "per_domain", "reweight"], _SWITCH),
     "optimizer": ("adamw, adam, sgd or nesterov", lambda value: value in ("adamw", "adam", "sgd", "nesterov")),
     "schedule": ("cosine, halving or inverse", lambda value: value in ("cosine", "halving", "inverse")),
 }
@@ -66,8 +68,8 @@ class Recipe:
     """How many rows of each domain the label-free evidence comes from."""
     stretch: int = 50
     """Steps between looks at the losses."""
-    compiles: bool = False
-    """Whether the network has fixed shapes and steps heavy enough for `torch.compile` to pay on a GPU."""
+    compile_from: int | None = None
+    """From how many steps on `torch.compile` repays its time on a GPU, if ever."""
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Recipe":
         """This recipe with the user's changes, once they are checked."""
