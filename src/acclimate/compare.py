@@ -36,7 +36,7 @@ def compare_methods(
         accuracy = float(np.mean(accuracies))
         rows.append(
             {
-                "method": name,
+                "method": model.summary_["method"],  # under a recipe, `auto` means its method
                 "accuracy": accuracy,
                 "std": float(np.std(accuracies, ddof=min(1, seeds - 1))),
                 "gain": accuracy - rows[0]["accuracy"] if rows else 0.0,

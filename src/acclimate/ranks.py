@@ -46,17 +46,13 @@ def share(n_items: int) -> slice:
 
 
 def gather(rows: Tensor) -> Tensor:
-    """Every process's equally many rows, in order of rank.
-
-    Gradients reach this process's own rows, multiplied by the number of processes, which DDP's average undoes. So a
-    loss on the gathered rows gives the gradients of one process on the joined batch, whatever batch statistics it uses.
-    """
+    """Every process's equally many rows, in order of rank. Gradients reach this process's own rows."""
     if size() == 1:
         return rows
     constant = rows.detach().contiguous()
     parts = [torch.empty_like(constant) for _ in range(size())]
     dist.all_gather(parts, constant)
-    parts[rank()] = constant + (rows - constant) * size() if rows.requires_grad else constant
+    parts[rank()] = rows
     return torch.cat(parts)
 
 

@@ -48,16 +48,17 @@ def save(
     The weights' name is new, and `model.json` is renamed into place last. So a crash leaves one model or the other.
     """
     holds_model(folder)
-    state = {name: tensor.cpu().contiguous().clone() for name, tensor in model.ensemble.state_dict().items()}
+    state = {key: tensor.cpu().contiguous().clone() for key, tensor in model.ensemble.state_dict().items()}
     weights = safetensors.torch.save(state)
     checksum = hashlib.sha256(weights).hexdigest()
+    name = f"weights-{checksum[:16]}.safetensors"
     encoder, scaling = model.preparation.encoder, model.preparation.scaling
     description = {
         "format": "acclimate",
         "format_version": FORMAT_VERSION,
         "classes": model.classes.tolist(),
         "class_type": model.classes.dtype.str,
-        "weights": {"file": f"weights-{checksum[:16]}.safetensors", "sha256": checksum},
+        "weights": {"file": name, "sha256": checksum},
         "networks": len(model.networks),
         "neck_inputs": model.networks[0].linear.in_features,
         "neck": asdict(model.neck),
@@ -68,7 +69,6 @@ def save(
         "scaling": scaling and asdict(scaling),
         "record": record,
     }
-    name = f"weights-{checksum[:16]}.safetensors"
     write_files(
         folder, {name: [weights], **(beside or {}), SUMMARY: [_json(record["summary"])], MODEL: [_json(description)]}
     )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 
 import typer
 
@@ -11,6 +12,8 @@ from acclimate.errors import InputError
 
 
 def main() -> None:
+    # Our own limit is below Pillow's, and gives an error that names the file.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")
     try:
         app(prog_name="acclimate")
     except (InputError, OSError) as error:

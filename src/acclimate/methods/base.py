@@ -1,6 +1,7 @@
 """The interface that every adaptation method shares."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -77,11 +78,15 @@ class Sum(Method):
             self.add_module(str(index), part)
 
     def terms(self, batch: Batch) -> dict[str, Tensor]:
-        terms: dict[str, Tensor] = {}
-        for part in self.parts:
-            for name, value in part.terms(batch._replace(ramp=batch.ramp * part.strength)).items():
-                terms[name] = terms[name] + value if name in terms else value
-        return terms
+        return summed_by_name(part.terms(batch._replace(ramp=batch.ramp * part.strength)) for part in self.parts)
+
+
+def summed_by_name(parts: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
+    terms: dict[str, Tensor] = {}
+    for part in parts:
+        for name, value in part.items():
+            terms[name] = terms[name] + value if name in terms else value
+    return terms
 
 
 def ramp(progress: float | Tensor) -> float | Tensor:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from acclimate.errors import InputError, listed
 from acclimate.readers import cells
 from acclimate.readers.data import Table, TableOptions, name_key, spread
-from acclimate.readers.folders import is_image_name
+from acclimate.readers.folders import base_of, is_image_name
 
 FEATURE_ROLES = ("number", "boolean", "date", "category", "text")
 _SAMPLE = 2000
@@ -103,8 +103,7 @@ def _role(table: Table, name: str) -> str:
 def _images_exist(table: Table, name: str) -> bool:
     """File names that lead nowhere, beside other columns, only name the rows."""
     first = next(cell for cell in cells.as_text(table.columns[name]).to_pylist() if cell).replace("\\", "/")
-    folders = (table.folder, table.folder.absolute().parent, table.folder.cwd())
-    return len(table.columns) <= 2 or "/" in first or any((folder / first).is_file() for folder in folders)
+    return len(table.columns) <= 2 or "/" in first or base_of(first, table.folder) is not None
 
 
 def _counts_rows(table: Table, name: str) -> bool:

@@ -83,11 +83,14 @@ def read_image_list(path: Path, encoding: str | None, *, labelled: bool) -> Data
     return Data(locate_images(names, path.parent, str(path)), labels_from_text(labels) if labelled else None, names)
 
 
-def locate_images(names: list[str], folder: Path, origin: str) -> ImageFiles:
+def base_of(name: str, folder: Path) -> Path | None:
     """Paths start at the naming file's folder, its parent (as TLlib's lists do) or the working folder."""
+    return next((base for base in (folder, folder.absolute().parent, Path()) if (base / name).is_file()), None)
+
+
+def locate_images(names: list[str], folder: Path, origin: str) -> ImageFiles:
     names = [name.replace("\\", "/") for name in names]
-    bases = [folder, folder.absolute().parent, Path()]
-    base = next((base for base in bases if (base / names[0]).is_file()), folder)
+    base = base_of(names[0], folder) or folder
     paths = [base / name for name in names]
     if missing := [path for path in paths if not path.is_file()]:
         raise InputError(f"{origin} names {len(missing)} images that do not exist: {listed(missing, 3)}.")

@@ -1,7 +1,6 @@
 """Decoding images as a person sees them: upright, eight bits deep, and on white where transparent."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,9 +12,6 @@ from acclimate.readers.data import ImageFiles, digest
 
 Images = ImageFiles | np.ndarray
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
-
-# Our own limit is lower, and gives an error that names the file.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from torch.nn.functional import cross_entropy
 
 from acclimate import ranks
 from acclimate.methods import Method
-from acclimate.methods.base import full_precision
+from acclimate.methods.adversarial import scale_gradient
+from acclimate.methods.base import full_precision, summed_by_name
 from acclimate.network import Network
 from acclimate.rows import Tensors, stacked
 
@@ -36,23 +37,19 @@ class Objective(nn.Module):
         self.separate_domains = separate_domains
 
     def forward(self, batches: list[Tensors], labels: list[Tensor], progress: float | Tensor) -> dict[str, Tensor]:
-        outputs = [
-            (ranks.gather(features), ranks.gather(full_precision(logits)))
-            for features, logits in self._outputs(batches)
+        outputs = [(_joined(features), _joined(full_precision(logits))) for features, logits in self._outputs(batches)]
+        losses = [
+            cross_entropy(logits, answers, label_smoothing=self.label_smoothing)
+            for (_, logits), answers in zip(outputs, labels, strict=False)
         ]
-        terms: dict[str, Tensor] = {}
-
-        def add(name: str, value: Tensor) -> None:
-            terms[name] = terms[name] + value if name in terms else value
-
-        for index, ((_, logits), answers) in enumerate(zip(outputs, labels, strict=False)):
-            loss = cross_entropy(logits, answers, label_smoothing=self.label_smoothing)
-            add(*(("source", loss / self.n_sources) if index < self.n_sources else ("target labels", loss)))
+        parts = [{"source": loss} for loss in losses[: self.n_sources]]
         for method, source, answers in zip(self.methods, outputs, labels, strict=False):
             assert isinstance(method, Method)
-            for name, value in method.named_losses(source, outputs[-1], answers, progress).items():
-                add(name, value / self.n_sources if self.n_sources > 1 else value)
-        return terms
+            parts.append(method.named_losses(source, outputs[-1], answers, progress))
+        terms = summed_by_name(parts)
+        if self.n_sources > 1:
+            terms = {name: value / self.n_sources for name, value in terms.items()}
+        return terms | {"target labels": loss for loss in losses[self.n_sources :]}
 
     def _outputs(self, batches: list[Tensors]) -> list[tuple[Tensor, Tensor]]:
         """One forward pass for all, unless batch normalisation is to see each domain apart."""
@@ -65,3 +62,11 @@ class Objective(nn.Module):
             features, logits = self.network(*stacked(group))
             outputs += zip(torch.split(features, sizes), torch.split(logits, sizes), strict=True)
         return outputs
+
+
+def _joined(rows: Tensor) -> Tensor:
+    """All processes' rows. A loss on them gives the gradients of one process on the joined batch.
+
+    DDP averages gradients where they should add up, so they are scaled to match.
+    """
+    return rows if ranks.size() == 1 else ranks.gather(scale_gradient(rows, ranks.size()))

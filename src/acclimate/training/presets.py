@@ -1,6 +1,7 @@
 """The two papers' own recipes, by name."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from acclimate.errors import InputError
 from acclimate.network import Neck
@@ -17,6 +18,16 @@ class Preset:
     recipe: Recipe
 
 
+def _method_settings(hidden: int, threshold: float) -> dict[str, dict[str, Any]]:
+    discriminator = {"hidden": hidden, "dropout": 0.5}
+    cdan = {**discriminator, "conditioning": "multilinear"}
+    return {
+        "alda": {**discriminator, "threshold": threshold},
+        "cdan": cdan,
+        "cdan-e": {**cdan, "entropy_gradient": True},
+    }
+
+
 _DIGITS = Recipe(
     steps=50 * _EPOCH,
     warm_up=0,
@@ -26,11 +37,7 @@ _DIGITS = Recipe(
     augment=False,
     per_domain=False,
     reweight=False,
-    method_settings={
-        "alda": {"hidden": 500, "dropout": 0.5, "threshold": 0.6},
-        "cdan": {"hidden": 500, "dropout": 0.5, "conditioning": "multilinear"},
-        "cdan-e": {"hidden": 500, "dropout": 0.5, "conditioning": "multilinear", "entropy_gradient": True},
-    },
+    method_settings=_method_settings(hidden=500, threshold=0.6),
 )
 _OFFICE = Recipe(
     steps=10_000,
@@ -47,11 +54,7 @@ _OFFICE = Recipe(
     ten_crop=True,
     evidence_rows=1000,
     compile_from=COMPILE_PHOTOS_FROM,
-    method_settings={
-        "alda": {"hidden": 1024, "dropout": 0.5, "threshold": 0.9},
-        "cdan": {"hidden": 1024, "dropout": 0.5, "conditioning": "multilinear"},
-        "cdan-e": {"hidden": 1024, "dropout": 0.5, "conditioning": "multilinear", "entropy_gradient": True},
-    },
+    method_settings=_method_settings(hidden=1024, threshold=0.9),
 )
 _ALDA_DIGITS = replace(
     _DIGITS,
