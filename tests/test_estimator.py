@@ -239,6 +239,12 @@ def test_a_mistake_is_named(changes, message):
         fit(**changes)
 
 
+def test_a_run_without_a_warm_up_still_estimates_its_accuracy():
+    model = fit(steps=200, settings={"warm_up": 0})
+    assert model.summary_["held_out_source_accuracy"] > 0.85
+    assert abs(model.summary_["estimated_accuracy"] - model.score(X_new, y_new)) < 0.1
+
+
 def test_a_whole_step_compiles_as_one_graph():
     objective = Objective(Network(torch.nn.Identity(), 8, Neck(16), 3), [build_method("alda+cdan-e+mcc", 16, 3, {})], 1)
     step = [(torch.from_numpy(X),), (torch.from_numpy(X_new),)], [torch.from_numpy(y)], torch.tensor(0.3)

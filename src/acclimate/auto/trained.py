@@ -35,7 +35,8 @@ class Trained:
 
 
 def train_candidate(start: WarmUp, candidate: Candidate) -> Trained:
-    trainer, network = start.trainer, copy.deepcopy(start.network)
+    trainer = start.trainer
+    network = copy.deepcopy(start.network) if trainer.recipe.warm_up else trainer.new_network()
     recipe, seed = replace(trainer.recipe, noise=start.noise), trainer.seed_for(candidate.name)
     with seeded(seed, trainer.device):
         methods = [

@@ -1,4 +1,4 @@
-"""The source-only network that every candidate starts from, and what it shows of the two domains."""
+"""The source-only network that candidates start from, and what it shows of the two domains."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -91,10 +91,7 @@ def warm_up(trainer: Trainer) -> WarmUp:
     held = source.subset(np.flatnonzero(is_held)) if is_held.any() else kept
     tried: list[WarmUp] = []
     for noise in _noises(trainer):
-        network, shortened = (
-            trainer.new_network(),
-            replace(recipe, steps=round(recipe.steps * recipe.warm_up), noise=noise),
-        )
+        network, shortened = trainer.new_network(), replace(recipe, steps=recipe.warm_up_steps, noise=noise)
         name = f"the warm-up, with noise {noise}" if noise else "the warm-up"
         trainer.train(name, network, [Stream(kept.rows, recipe.batch_size, kept.labels)], shortened, [])
         tried.append(WarmUp(trainer, network, noise, held, trainer.probabilities(network, held.rows)))

@@ -9,20 +9,8 @@ from sklearn.manifold import TSNE
 from acclimate.auto.findings import FeatureSample, Findings
 from acclimate.training.loop import History
 
-PALETTE = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#d55e00",
-    "#7b52ab",
-    "#8c6d31",
-    "#9acd32",
-    "#1b2a49",
-    "#e6194b",
-    "#17becf",
-)
+# Blue and orange stand for the domains, so classes do without them.
+PALETTE = "#009e73 #7b52ab #e6194b #17becf #8c6d31 #cc79a7 #9acd32 #1b2a49 #f032e6 #e5d000 #800000 #9db7f5".split()  # noqa: SIM905
 OTHER = "#c4c8ce"
 MOST_CLASSES = 32
 
@@ -89,18 +77,25 @@ def learned_confusion(trust: np.ndarray | None, names: list[str]) -> dict[str, A
     return _heatmap(
         [names[k] for k in shown],
         matrix / matrix.max(),
-        [[f"{100 * value:.0f}" for value in row] for row in matrix],
+        [[f"{100 * value:.0f}" if len(names) <= 12 or value >= 0.05 else "" for value in row] for row in matrix],
         len(names),
     )
 
 
 def true_confusion(result: dict[str, Any]) -> dict[str, Any]:
+    """Of too many classes, those in the commonest mistakes."""
     classes = result["per_class"]
-    worst = set(sorted(classes, key=lambda name: classes[name]["f1"])[:MOST_CLASSES])
-    names = [name for name in classes if name in worst]
+    mistakes = [
+        (count, truth, name)
+        for truth, row in result["confusion"].items()
+        for name, count in row.items()
+        if name != truth
+    ]
+    involved = [name for _, *pair in sorted(mistakes, reverse=True) for name in pair]
+    names = list(classes) if len(classes) <= MOST_CLASSES else list(dict.fromkeys([*involved, *classes]))[:MOST_CLASSES]
     counts = np.array([[result["confusion"].get(truth, {}).get(name, 0) for name in names] for truth in names])
     shades = counts / np.array([[max(classes[name]["n"], 1)] for name in names])
-    return _heatmap(names, shades, counts.astype(str).tolist(), len(classes))
+    return _heatmap(names, shades, np.where(counts, counts.astype(str), "").tolist(), len(classes))
 
 
 def _heatmap(names: list[str], shades: np.ndarray, texts: list[list[str]], n_classes: int) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def examples(
     def card(at: int) -> dict[str, Any]:
         row = int(findings.rows[at])
         return {
-            "id": row if target.ids is None else target.ids[row],
+            "id": f"row {row}" if target.ids is None else target.ids[row],
             "was": names[findings.unadapted[at]],
             "now": names[predicted[at]],
             "confidence": float(confidence[at]),

@@ -49,7 +49,9 @@ class Objective(nn.Module):
         terms = summed_by_name(parts)
         if self.n_sources > 1:
             terms = {name: value / self.n_sources for name, value in terms.items()}
-        return terms | {"target labels": loss for loss in losses[self.n_sources :]}
+        if len(losses) > self.n_sources:
+            terms["target labels"] = losses[-1]
+        return terms
 
     def _outputs(self, batches: list[Tensors]) -> list[tuple[Tensor, Tensor]]:
         """One forward pass for all, unless batch normalisation is to see each domain apart."""

@@ -41,7 +41,7 @@ class Recipe:
     steps: int
     batch_size: int = 64
     warm_up: float = 0.3
-    """Source-only steps before the others, as a share of `steps`."""
+    """Source-only steps before the others, as a share of `steps`. At 0, candidates start from a new network."""
     neck: Neck = field(default_factory=Neck)
     optimizer: str = "adamw"
     rate: float = 1e-3
@@ -82,6 +82,11 @@ class Recipe:
         return replace(
             self, **{name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}
         )
+
+    @property
+    def warm_up_steps(self) -> int:
+        """The estimates need a source-only network, so a brief one is trained even if no candidate starts from it."""
+        return round(self.steps * self.warm_up) if self.warm_up else min(self.steps, max(200, self.steps // 20))
 
     def optimizer_for(self, objective: Objective) -> torch.optim.Optimizer:
         backbone = set(objective.network.backbone.parameters())
