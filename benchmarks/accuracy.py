@@ -10,6 +10,7 @@ import hashlib
 import json
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -96,12 +97,14 @@ def main():
     )
     parser.add_argument("--methods", default="alda,cdan-e,auto")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--steps", type=int, help="in place of each recipe's own")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, which share the cores")
     parser.add_argument("--results", type=Path, default=Path("benchmark-results"))
     arguments = parser.parse_args()
     arguments.results.mkdir(parents=True, exist_ok=True)
+    budget = {"steps": arguments.steps} if arguments.steps else {}
     runs = [
-        (arguments.data, arguments.results, suite, task, method, seed)
+        (arguments.data, arguments.results, suite, replace(task, settings=task.settings | budget), method, seed)
         for seed in range(arguments.seeds)
         for suite in arguments.suites.split(",")
         for task in SUITES[suite]

@@ -13,6 +13,7 @@ from acclimate.readers.domains import Layout
 
 LABEL_COLUMNS = {"gas": "gas", "heart": "disease", "reviews": "label"}
 OFFICE = list(permutations(["amazon", "webcam", "dslr"], 2))
+HOSPITALS = ["hungarian", "switzerland", "va"]
 ACTIVITY = [("02", "11"), ("06", "23"), ("07", "13"), ("09", "18"), ("12", "16")]
 
 
@@ -79,6 +80,8 @@ SUITES = {
     "office": _office(),
     "office-resnet50": _office(backbone="resnet50.tv_in1k"),
     "office-siglip2": _office(backbone="google/siglip2-base-patch16-224"),
+    "office-finetuned": _office(finetune=True),
+    "office-resnet50-finetuned": _office(backbone="resnet50.tv_in1k", finetune=True),
     "office-long-tailed": _office("long-tailed"),
     "office-10-class": _office("10-class"),
     "reviews": [
@@ -86,7 +89,11 @@ SUITES = {
     ],
     "activity": [Task("activity", f"subject{a}.npz", f"subject{b}.npz") for a, b in ACTIVITY],
     "gas": [Task("gas", "batch1.csv", f"batch{batch}.csv") for batch in (2, 3, 6)],
-    "heart": [Task("heart", "cleveland.csv", f"{place}.csv") for place in ("hungarian", "switzerland", "va")],
+    "heart": [Task("heart", "cleveland.csv", f"{place}.csv") for place in HOSPITALS],
+    "gas-others": [Task("gas", f"batch{a}.csv", f"batch{b}.csv") for a, b in permutations([1, 2, 3, 6], 2) if a != 1],
+    "heart-others": [
+        Task("heart", f"{a}.csv", f"{b}.csv") for a, b in permutations(["cleveland", *HOSPITALS], 2) if a != "cleveland"
+    ],
     "no-shift": [
         Task(dataset, name, name, "half")
         for dataset, name in [
