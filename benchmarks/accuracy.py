@@ -10,7 +10,6 @@ import hashlib
 import json
 import time
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from sklearn.preprocessing import StandardScaler
 from tasks import LABEL_COLUMNS, SUITES
 
 from acclimate import AdaptiveClassifier
+from acclimate.methods.registry import parse_setting
 from acclimate.readers.labels import match_labels
 
 
@@ -53,8 +53,7 @@ def run(data, results, suite, task, method, seed):
     if method == "auto" and not task.test:
         truth, outputs = match_labels(test.labels, model.classes_)[outcome.rows], np.stack(outcome.outputs)
         record["best_candidate"] = 100 * float((outputs.argmax(2) == truth).mean(1).max())
-        evidence = {"nearest": outcome.nearest, "shares": list(summary["source_shares"].values())}
-        np.savez_compressed(path, outputs=outputs.astype(np.float16), truth=truth, **evidence)
+        np.savez_compressed(path, outputs=outputs.astype(np.float16), truth=truth, **outcome.evidence._asdict())
     path.with_suffix(".json").write_text(json.dumps(record))
     return record
 
@@ -97,14 +96,16 @@ def main():
     )
     parser.add_argument("--methods", default="alda,cdan-e,auto")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--steps", type=int, help="in place of each recipe's own")
+    parser.add_argument(
+        "--set", action="append", default=[], help="a training setting for every run, such as steps=3000"
+    )
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, which share the cores")
     parser.add_argument("--results", type=Path, default=Path("benchmark-results"))
     arguments = parser.parse_args()
     arguments.results.mkdir(parents=True, exist_ok=True)
-    budget = {"steps": arguments.steps} if arguments.steps else {}
+    settings = dict(map(parse_setting, arguments.set))
     runs = [
-        (arguments.data, arguments.results, suite, replace(task, settings=task.settings | budget), method, seed)
+        (arguments.data, arguments.results, suite, task.trained_with(settings), method, seed)
         for seed in range(arguments.seeds)
         for suite in arguments.suites.split(",")
         for task in SUITES[suite]

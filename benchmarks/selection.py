@@ -13,18 +13,19 @@ import numpy as np
 import pandas as pd
 
 from acclimate import scores
+from acclimate.auto.adapt import Evidence
 from acclimate.auto.choice import choose
 
 
 def best_by(score):
-    return lambda pool, nearest, shares: [max(range(len(pool)), key=lambda index: score(pool[index], pool, nearest))]
+    return lambda pool, evidence: [max(range(len(pool)), key=lambda index: score(pool[index], pool, evidence.nearest))]
 
 
-# A rule sees outputs, neighbours and the source's class shares, never labels, and names the candidates to average.
+# A rule sees outputs, neighbours and class shares, never labels, and names the candidates to average.
 RULES = {
-    "shipped": lambda pool, nearest, shares: choose(pool, nearest, shares).chosen,
-    "source-only": lambda pool, nearest, shares: [0],
-    "all adapted": lambda pool, nearest, shares: list(range(1, len(pool))),
+    "shipped": lambda pool, evidence: choose(pool, *evidence).chosen,
+    "source-only": lambda pool, evidence: [0],
+    "all adapted": lambda pool, evidence: list(range(1, len(pool))),
     "most confident": best_by(lambda own, pool, nearest: own.max(1).mean()),
     "neighbours alone": best_by(lambda own, pool, nearest: scores.neighbour_agreement(own, nearest)),
     "pool alone": best_by(lambda own, pool, nearest: scores.pool_agreement(own, pool)),
@@ -37,10 +38,8 @@ def main():
         run, stored = json.loads(path.with_suffix(".json").read_text()), dict(np.load(path))
         if "3-shot" not in run["task"]:
             pool = stored["outputs"].astype(np.float32)
-            picks = {
-                name: pool[rule(list(pool), stored["nearest"], stored["shares"])].mean(0).argmax(1)
-                for name, rule in RULES.items()
-            }
+            evidence = Evidence(*(stored[name] for name in Evidence._fields))
+            picks = {name: pool[rule(list(pool), evidence)].mean(0).argmax(1) for name, rule in RULES.items()}
             rows.append(
                 {key: run[key] for key in ("dataset", "suite", "task")}
                 | {name: 100 * (pick == stored["truth"]).mean() for name, pick in picks.items()}

@@ -1,7 +1,7 @@
 """The benchmark's tasks, built from a folder of public data. docs/benchmarks.md gives its layout."""
 
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 from pathlib import Path
 
@@ -31,6 +31,10 @@ class Task:
     @property
     def name(self):
         return f"{Path(self.source).stem}→{Path(self.target).stem} {self.change}".strip()
+
+    def trained_with(self, changes):
+        training = self.settings.get("settings", {}) | changes
+        return replace(self, settings=self.settings | {"settings": training}) if changes else self
 
     def load(self, folder):
         """The source, the target without its labels, any labelled target rows, and the rows to score."""
@@ -90,7 +94,10 @@ SUITES = {
     "activity": [Task("activity", f"subject{a}.npz", f"subject{b}.npz") for a, b in ACTIVITY],
     "gas": [Task("gas", "batch1.csv", f"batch{batch}.csv") for batch in (2, 3, 6)],
     "heart": [Task("heart", "cleveland.csv", f"{place}.csv") for place in HOSPITALS],
-    "gas-others": [Task("gas", f"batch{a}.csv", f"batch{b}.csv") for a, b in permutations([1, 2, 3, 6], 2) if a != 1],
+    # Batch 3 lacks a gas, so it cannot be a source.
+    "gas-others": [
+        Task("gas", f"batch{a}.csv", f"batch{b}.csv") for a, b in permutations([1, 2, 3, 6], 2) if a in (2, 6)
+    ],
     "heart-others": [
         Task("heart", f"{a}.csv", f"{b}.csv") for a, b in permutations(["cleveland", *HOSPITALS], 2) if a != "cleveland"
     ],

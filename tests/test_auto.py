@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from samples import blobs
 from sklearn import metrics
+from sklearn.datasets import load_iris
 
 from acclimate import AdaptiveClassifier, scores
 from acclimate.auto.choice import choose
@@ -32,6 +33,28 @@ def test_other_class_shares_are_estimated_and_do_no_harm(shares):
     plain, auto = both(blobs(300, len(shares)), target)
     assert auto.score(target, truth) >= plain.score(target, truth) - 0.02
     np.testing.assert_allclose(list(auto.summary_["target_shares"].values()), shares, atol=0.06)
+
+
+def test_a_class_that_is_rare_in_the_source_is_found_in_the_target():
+    target, truth = blobs(400, 4, shift=1, seed=1)
+    _, auto = both(blobs(600, 4, shares=[0.4, 0.3, 0.29, 0.01]), target)
+    assert auto.summary_["target_shares"]["3"] == pytest.approx(0.25, abs=0.04)
+    assert auto.score(target, truth) > 0.95
+
+
+def test_shares_turned_upside_down_are_not_taken_for_drift():
+    X, y = load_iris(return_X_y=True)
+    source, target = np.r_[:4, 50:60, 100:150], np.r_[4:50, 60:70, 100:104]
+    model = AdaptiveClassifier(steps=STEPS).fit(X[source], y[source], X_target=X[target])
+    assert model.summary_["target_shares"]["0"] == pytest.approx(46 / 60, abs=0.05)
+
+
+def test_the_estimate_allows_for_a_rare_class():
+    rng = np.random.default_rng(0)
+    y = (rng.random(2000) < 0.05).astype(int)
+    X = rng.normal(size=(2000, 10)) + 0.3 * y[:, None]
+    model = AdaptiveClassifier("source-only", steps=STEPS).fit(X[::2], y[::2], X_target=X[1::2])
+    assert model.summary_["estimated_accuracy"] == pytest.approx(model.score(X[1::2], y[1::2]), abs=0.04)
 
 
 def test_it_does_not_claim_to_have_learnt_noise():
@@ -70,6 +93,13 @@ def test_the_choice_prefers_consistency_and_never_a_collapsed_or_diverged_model(
     assert choice.faults == [None, "collapsed", None, None, None, "diverged"]
     assert choose(pool[:2], nearest).chosen == [0]
     assert choose([voting(labels), voting(labels)], nearest).chosen == [0]
+
+
+def test_lumping_classes_together_does_not_win_the_choice():
+    rows, labels = blobs(200)
+    lumped, right = voting(labels.clip(max=1)), voting(labels, 0.05)
+    pool = [voting(labels, 0.5), lumped, lumped, right, right]
+    assert choose(pool, scores.neighbours(rows), target_shares=np.full(3, 1 / 3)).chosen == [3, 4]
 
 
 def test_labelled_rows_settle_what_consistency_cannot():

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,14 @@ from acclimate.methods.registry import MethodFactory
 from acclimate.model import Ensemble
 
 
+class Evidence(NamedTuple):
+    """What `choose` is given beside the candidates' outputs."""
+
+    nearest: np.ndarray
+    source_shares: np.ndarray
+    target_shares: np.ndarray
+
+
 @dataclass(frozen=True)
 class Outcome:
     ensemble: Ensemble
@@ -30,7 +38,7 @@ class Outcome:
     outputs: list[np.ndarray]
     """Each candidate's probabilities on the target's `rows`, to try other rules of choice on."""
     rows: np.ndarray
-    nearest: np.ndarray
+    evidence: Evidence
 
 
 def adapt(
@@ -41,7 +49,8 @@ def adapt(
     trained = _train_pool(start, method if has_target else SOURCE_ONLY)
     outputs = [each.probabilities for each in trained]
     diverged = [bool(each.history.diverged) for each in trained]
-    choice = choose(outputs, start.nearest, trainer.source_shares.numpy(), diverged, _known_rows(start))
+    evidence = Evidence(start.nearest, trainer.source_shares.numpy(), start.target_shares.numpy())
+    choice = choose(outputs, *evidence, diverged, _known_rows(start))
     chosen = choice.chosen if method == AUTO else [len(trained) - 1]
     final = np.mean([outputs[index] for index in chosen], axis=0)
 
@@ -64,7 +73,7 @@ def adapt(
         "chosen": [trained[index].candidate.name for index in chosen],
         "classes": classes.tolist(),
         "estimated_accuracy": estimate(final),
-        "estimated_accuracy_range": trust.accuracy_range(estimate(final), len(final)),
+        "estimated_accuracy_range": trust.accuracy_range(estimate(final), outputs[0], judge),
         "source_only_estimated_accuracy": estimate(outputs[0]),
         "held_out_source_accuracy": source_accuracy,
         **_shift_facts(start, final, classes, has_target),
@@ -79,7 +88,7 @@ def adapt(
     ensemble = Ensemble([trained[index].network for index in chosen], views, temperature).eval()
     rows = order[trainer.sample]
     findings = partial(gather_findings, start, trained, trained[chosen[0]], calibrated, rows)
-    return Outcome(ensemble, summary, findings, outputs, rows, start.nearest)
+    return Outcome(ensemble, summary, findings, outputs, rows, evidence)
 
 
 def _train_pool(start: WarmUp, method: str | MethodFactory) -> list[Trained]:
@@ -123,6 +132,7 @@ def _candidate_rows(
             "score": choice.score[index],
             "neighbour_agreement": choice.neighbour_agreement[index],
             "pool_agreement": choice.pool_agreement[index],
+            "share_agreement": choice.share_agreement[index],
             "estimated_accuracy": estimate(each.probabilities),
             "fault": choice.faults[index],
         }

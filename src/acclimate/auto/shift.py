@@ -11,6 +11,7 @@ from acclimate import scores
 from acclimate.readers.data import spread
 
 _MOST_STRETCH = 4.0
+_CLEARLY_BETTER = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,34 +60,34 @@ def estimate_shares(
 ) -> Tensor:
     """The target's class shares: align it at the current guess, count the predictions, and repeat.
 
-    With two classes that mostly confirms its first guess, since aligning moves the target along the one axis that tells
-    them apart. There the features' means give a second estimate, which is taken if it fits better.
+    Aligning can pass a change in shares off as drift, and then confirms its first guess. So there are rivals, which are
+    taken where they fit better: the count without aligning, and for two classes an estimate from the features' means.
     """
-    shares = reference.labels.bincount(minlength=reference.n_classes) / len(reference.labels)
-    on_source = classify(reference.vectors).argmax(1)
-    # With few classes, aligning hides much of a change in shares. With many, more rounds only compound mistakes.
-    for _ in range({2: 16, 3: 4, 4: 2}.get(reference.n_classes, 1)):
-        probabilities = classify(reference.aligned(target, shares)).numpy()
-        counted = scores.predicted_shares(
-            scores.smooth(probabilities, nearest) if reference.n_classes > 2 else probabilities
-        )
+    n_classes, on_source = reference.n_classes, classify(reference.vectors).argmax(1)
+    usual = reference.labels.bincount(minlength=n_classes) / len(reference.labels)
+    # With two classes that overlap, any estimate can run to an extreme.
+    rarest = min(0.05, float(usual.min())) if n_classes == 2 else 0.0
+
+    def counted(vectors: Tensor, guess: Tensor) -> Tensor:
+        probabilities = classify(vectors).numpy()
+        count = scores.predicted_shares(scores.smooth(probabilities, nearest) if n_classes > 2 else probabilities)
         # Take off what the classifier miscounts on the source itself, or a lean to one class would grow each round.
-        miscounted = on_source.bincount(reference.row_weights(shares), reference.n_classes) - shares
-        shares = (torch.from_numpy(counted).float() - miscounted).clamp(min=0)
-        shares /= shares.sum()
-    if reference.n_classes > 2:
-        return shares
-    # Either estimate can run to an extreme when the classes overlap.
-    rarest = min(0.05, float(reference.labels.bincount().min()) / len(reference.labels))
-    shares, second = shares.clamp(rarest, 1 - rarest), _shares_from_means(reference, target, rarest)
-    return (
-        second
-        if second is not None and reference.mismatch(target, second) < reference.mismatch(target, shares)
-        else shares
-    )
+        miscounted = on_source.bincount(reference.row_weights(guess), n_classes) - guess
+        shares = (torch.from_numpy(count).float() - miscounted).clamp(min=0)
+        return shares / shares.sum()
+
+    aligned = usual
+    # With few classes, aligning hides much of a change in shares. With many, more rounds only compound mistakes.
+    for _ in range({2: 16, 3: 4, 4: 2}.get(n_classes, 1)):
+        aligned = counted(reference.aligned(target, aligned), aligned)
+    rivals = [(aligned, 0.0), (counted(target, counted(target, usual)), _CLEARLY_BETTER)]
+    if n_classes == 2 and (from_means := _shares_from_means(reference, target)) is not None:
+        rivals.append((from_means, 0.0))
+    rivals = [(shares.clamp(rarest, 1 - rarest), handicap) for shares, handicap in rivals]
+    return min(rivals, key=lambda rival: reference.mismatch(target, rival[0]) + rival[1])[0]
 
 
-def _shares_from_means(reference: Reference, target: Tensor, rarest: float) -> Tensor | None:
+def _shares_from_means(reference: Reference, target: Tensor) -> Tensor | None:
     """Each feature's target mean lies some way from one class's mean to the other's. Take the weighted median.
 
     A few features that are far off mislead a classifier, but not a median. If the features disagree, or the median is
@@ -104,4 +105,4 @@ def _shares_from_means(reference: Reference, target: Tensor, rarest: float) -> T
     share = median(ways)
     if abs(share - 0.5) > 0.55 or median((ways - share).abs()) > 0.4:
         return None
-    return torch.tensor([1 - share, share]).clamp(rarest, 1 - rarest)
+    return torch.tensor([1 - share, share])

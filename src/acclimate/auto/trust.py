@@ -21,10 +21,10 @@ def judge(unadapted: np.ndarray, pool: Sequence[np.ndarray], nearest: np.ndarray
     return (unadapted + belief * (vote + np.mean(pool, axis=0)) + 2 * (1 - belief) * chance) / 3
 
 
-def accuracy_range(estimate: float, n_rows: int) -> list[float]:
-    """Wider for lower estimates, which err more, and for few rows."""
-    doubt = 1 - estimate
-    reach = 0.05 + 0.33 * doubt + (estimate * doubt / n_rows) ** 0.5
+def accuracy_range(estimate: float, source_only: np.ndarray, judge: np.ndarray) -> list[float]:
+    """Wider for a lower estimate, for few rows, and for a shift so large that the judge often overrules source-only."""
+    doubt, overruled = 1 - estimate, 1 - scores.pool_agreement(source_only, [judge])
+    reach = 0.04 + 0.33 * doubt + 0.4 * overruled + (estimate * doubt / len(judge)) ** 0.5
     return [max(0.0, estimate - reach), min(1.0, estimate + reach)]
 
 

@@ -33,10 +33,11 @@ class WarmUp:
     def correct(self) -> np.ndarray:
         return self.on_held.argmax(1) == self.held.labels
 
-    @property
+    @cached_property
     def accuracy(self) -> float:
-        """On the held-out rows, with half a hit and half a miss added, so that a few rows cannot claim certainty."""
-        return float((self.correct.sum() + 0.5) / (len(self.correct) + 1))
+        """On the held-out rows, at the source's own class shares."""
+        calibrated = self._calibrated(self.on_held, self.trainer.source_shares.numpy())
+        return _cautious_mean(calibrated.argmax(1) == self.held.labels)
 
     def vectors(self, rows: Rows) -> Tensor:
         """Rows as the backbone sees them: a space that no adaptation has touched."""
@@ -68,7 +69,18 @@ class WarmUp:
     def calibrated_on_target(self) -> np.ndarray:
         """Probabilities for the aligned target, as sure as the held-out rows say they should be."""
         aligned = self.classify(self.reference.aligned(self.target_vectors, self.target_shares)).numpy()
-        return scores.with_temperature(aligned, scores.temperature_for(self.on_held, self.accuracy))
+        return self._calibrated(aligned, 0.9 * self.target_shares.numpy() + 0.1 / self.trainer.n_classes)
+
+    def _calibrated(self, probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """A network that saw all classes equally often is also told their `shares`, by Bayes' rule."""
+        temperature = scores.temperature_for(self.on_held, _cautious_mean(self.correct))
+        weighted = scores.with_temperature(probabilities, temperature) * (shares if self.trainer.on_vectors else 1)
+        return weighted / weighted.sum(1, keepdims=True)
+
+
+def _cautious_mean(correct: np.ndarray) -> float:
+    """With half a hit and half a miss added, so that a few rows cannot claim certainty."""
+    return float((correct.sum() + 0.5) / (len(correct) + 1))
 
 
 def _noises(trainer: Trainer) -> list[float]:
@@ -89,15 +101,18 @@ def warm_up(trainer: Trainer) -> WarmUp:
     is_held = held_out(source.labels, np.random.default_rng(trainer.seed))
     kept = source.subset(np.flatnonzero(~is_held))
     held = source.subset(np.flatnonzero(is_held)) if is_held.any() else kept
+    # A class that is rare here may be common in the target, and must be recognised there to be counted. A whole
+    # network's warm-up may have to stand in for source-only, so it keeps the source's shares.
+    weights = 1 / np.bincount(kept.labels)[kept.labels] if trainer.on_vectors else None
     tried: list[WarmUp] = []
     for noise in _noises(trainer):
         network, shortened = trainer.new_network(), replace(recipe, steps=recipe.warm_up_steps, noise=noise)
         name = f"the warm-up, with noise {noise}" if noise else "the warm-up"
-        trainer.train(name, network, [Stream(kept.rows, recipe.batch_size, kept.labels)], shortened, [])
+        trainer.train(name, network, [Stream(kept.rows, recipe.batch_size, kept.labels, weights)], shortened, [])
         tried.append(WarmUp(trainer, network, noise, held, trainer.probabilities(network, held.rows)))
         if tried[-1].correct.mean() >= 1 - _TOLERATED_LOSS:
             break
-    best = max(tried, key=lambda each: each.accuracy)
+    best = max(tried, key=lambda each: each.correct.mean())
 
     def as_good(each: WarmUp) -> bool:
         losses = best.correct.astype(float) - each.correct
