@@ -18,7 +18,10 @@ def judge(unadapted: np.ndarray, pool: Sequence[np.ndarray], nearest: np.ndarray
     vote = np.zeros_like(unadapted)
     vote[np.arange(len(vote)), scores.smooth(unadapted, nearest).argmax(1)] = 1
     belief = min(1.2 * scores.skill(source_accuracy, unadapted.shape[1]), 1)
-    return (unadapted + belief * (vote + np.mean(pool, axis=0)) + 2 * (1 - belief) * chance) / 3
+    # Methods that do not sharpen their predictions are left as unsure as label smoothing made them.
+    mean = np.mean(pool, axis=0)
+    mean = scores.with_temperature(mean, min(1, scores.temperature_for(mean, float(unadapted.max(1).mean()))))
+    return (unadapted + belief * (vote + mean) + 2 * (1 - belief) * chance) / 3
 
 
 def accuracy_range(estimate: float, source_only: np.ndarray, judge: np.ndarray) -> list[float]:

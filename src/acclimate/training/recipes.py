@@ -19,6 +19,7 @@ COMPILE_PHOTOS_FROM = 5000
 _METHOD_SETTINGS: dict[str, dict[str, Any]] = {
     "alda": {"reversal": 0.5},
     "cdan-e": {"entropy_gradient": True},
+    "coral": {"strength": 30},
     "mcc": {"classes": "source"},
 }
 
