@@ -27,6 +27,7 @@ WORK = {
     "table-row": (("one_row", "table"), {}),
     "vector-row": (("one_row", "vector"), {}),
     "million-rows": (("million_rows",), {}),
+    "report": (("report",), {}),
     "office-once": (("office_copies", 1), {}),
     "office-ten-times": (("office_copies", 10), {}),
     "million-line-csv": (("million_line_csv",), {}),

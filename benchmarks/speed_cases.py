@@ -234,6 +234,23 @@ def million_rows(data, device):
         return time.perf_counter() - started
 
 
+def report(data, device):
+    """Gathering and drawing it, imports included, for 345 classes and more rows than it samples."""
+    from acclimate import AdaptiveClassifier
+    from acclimate.readers.data import Data
+
+    rng = np.random.default_rng(0)
+    y = rng.integers(345, size=100_000)
+    X = rng.standard_normal((345, WIDTH), np.float32)[y] / 2 + rng.standard_normal((len(y), WIDTH), np.float32)
+    model = AdaptiveClassifier("alda", steps=200, device=device)
+    domains = model.read_domains([Data(X, y)], X + 0.5)
+    outcome, started = model.fit_domains(domains), time.perf_counter()
+    from acclimate.report import render_report
+
+    render_report(model.summary_, outcome.findings(), domains.target, [])
+    return time.perf_counter() - started
+
+
 def office_copies(data, device, copies):
     """For peak memory. A tiny untrained backbone keeps this quick, and hides nothing that grows with the images."""
     import timm
