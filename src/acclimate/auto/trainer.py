@@ -91,14 +91,11 @@ class Trainer:
         separate_domains: bool = False,
     ) -> History:
         """Train `network` in place. `streams` are in the order that `Objective` takes."""
-        # At the source's full weight, a handful of rows would bend the network around their own noise.
-        n_known = len(self.anchors.labels) if self.anchors else 0
         objective = Objective(
             network,
             methods,
             len(methods) or len(streams),
             label_smoothing=recipe.label_smoothing,
-            target_label_weight=min(1.0, max(0.1, n_known / 100)),
             separate_domains=separate_domains,
         ).to(self.device)
         augment = partial(self.augment, noise=recipe.noise or 0)

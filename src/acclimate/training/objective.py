@@ -27,7 +27,6 @@ class Objective(nn.Module):
         n_sources: int,
         *,
         label_smoothing: float = 0.0,
-        target_label_weight: float = 1.0,
         separate_domains: bool = False,
     ) -> None:
         super().__init__()
@@ -35,7 +34,6 @@ class Objective(nn.Module):
         self.methods = nn.ModuleList(methods)
         self.n_sources = n_sources
         self.label_smoothing = label_smoothing
-        self.target_label_weight = target_label_weight
         self.separate_domains = separate_domains
 
     def forward(self, batches: list[Tensors], labels: list[Tensor], progress: float | Tensor) -> dict[str, Tensor]:
@@ -52,7 +50,7 @@ class Objective(nn.Module):
         if self.n_sources > 1:
             terms = {name: value / self.n_sources for name, value in terms.items()}
         if len(losses) > self.n_sources:
-            terms["target labels"] = self.target_label_weight * losses[-1]
+            terms["target labels"] = losses[-1]
         return terms
 
     def _outputs(self, batches: list[Tensors]) -> list[tuple[Tensor, Tensor]]:
