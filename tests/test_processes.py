@@ -23,7 +23,12 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals 
 def start(*arguments, **environment):
     environment = {**os.environ, "ACCLIMATE_CHECKPOINT_SECONDS": "0", **environment}
     return subprocess.Popen(
-        [*COMMAND, *map(str, arguments)], env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        [*COMMAND, *map(str, arguments)],
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore it
     )
 
 
