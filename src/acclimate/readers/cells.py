@@ -1,6 +1,8 @@
 """Reading a column's cells as text, numbers, booleans or dates, in the spellings that people use."""
 
+import unicodedata
 import warnings
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -45,13 +47,19 @@ def as_words(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def as_prose(cells: pa.ChunkedArray) -> list[str]:
     """The cells as written, with "" for every spelling of missing."""
-    return pc.utf8_normalize(pc.if_else(pc.is_null(as_words(cells)), "", as_text(cells)), "NFC").to_pylist()
+    return _normalized("NFC", pc.if_else(pc.is_null(as_words(cells)), "", as_text(cells)))
+
+
+def _normalized(form: Literal["NFC", "NFKC"], texts: pa.Array) -> list[str]:
+    """Not by pyarrow, some of whose versions leave accents apart, so that a saved model would miss its categories."""
+    return [unicodedata.normalize(form, text) for text in texts.to_pylist()]
 
 
 def as_categories(cells: pa.ChunkedArray) -> tuple[list[str], np.ndarray]:
     """The distinct values, in one spelling each, and each row's index among them. Missing is ""."""
     encoded = as_words(cells).fill_null("").combine_chunks().dictionary_encode()
-    names = pc.replace_substring_regex(pc.utf8_normalize(encoded.dictionary, "NFKC"), r"^(-?\d+)[.,]0+$", r"\1")
+    names = pa.array(_normalized("NFKC", encoded.dictionary), pa.string())
+    names = pc.replace_substring_regex(names, r"^(-?\d+)[.,]0+$", r"\1")
     merged = pc.replace_substring_regex(names, r"\s+", " ").dictionary_encode()
     return merged.dictionary.to_pylist(), merged.indices.to_numpy()[encoded.indices.to_numpy()]
 

@@ -13,7 +13,7 @@ from acclimate.errors import InputError
 from acclimate.network import Neck
 from acclimate.training.objective import Objective
 
-COMPILE_PHOTOS_FROM = 5000
+COMPILE_PHOTOS_FROM = 15_000  # ResNet-50 on an H100 takes that many steps to win back its minute of compiling
 
 # Where our defaults leave the modules' own.
 _METHOD_SETTINGS: dict[str, dict[str, Any]] = {
