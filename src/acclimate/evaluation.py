@@ -41,3 +41,8 @@ def evaluate(predicted: np.ndarray, confidence: np.ndarray, labels: np.ndarray, 
         },
         "confusion": confusion,
     }
+
+
+def mistakes(confusion: dict[str, dict[str, int]]) -> list[tuple[str, str, int]]:
+    """Each true class, a class that it was taken for, and on how many rows."""
+    return [(truth, name, count) for truth, row in confusion.items() for name, count in row.items() if name != truth]

@@ -65,12 +65,11 @@ def show_evaluation(result: dict[str, Any]) -> None:
         counts = [[truth, *(row.get(name, 0) for name in classes)] for truth, row in confusion.items()]
         show(*_table([["true \\ predicted", *classes], *counts]))
     else:
-        errors = [
-            (truth, name, count) for truth, row in confusion.items() for name, count in row.items() if name != truth
-        ]
+        from acclimate.evaluation import mistakes
+
         show(
             "The commonest confusions:",
-            *_table([["true", "predicted", "rows"], *sorted(errors, key=lambda error: -error[2])[:10]]),
+            *_table([["true", "predicted", "rows"], *sorted(mistakes(confusion), key=lambda error: -error[2])[:10]]),
         )
 
 

@@ -7,6 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from acclimate.auto.findings import FeatureSample, Findings
+from acclimate.evaluation import mistakes
 from acclimate.training.loop import History
 
 # Blue and orange stand for the domains, so classes do without them.
@@ -85,13 +86,8 @@ def learned_confusion(trust: np.ndarray | None, names: list[str]) -> dict[str, A
 def true_confusion(result: dict[str, Any]) -> dict[str, Any]:
     """Of too many classes, those in the commonest mistakes."""
     classes = result["per_class"]
-    mistakes = [
-        (count, truth, name)
-        for truth, row in result["confusion"].items()
-        for name, count in row.items()
-        if name != truth
-    ]
-    involved = [name for _, *pair in sorted(mistakes, reverse=True) for name in pair]
+    commonest = sorted(mistakes(result["confusion"]), key=lambda mistake: (mistake[2], mistake), reverse=True)
+    involved = [name for mistake in commonest for name in mistake[:2]]
     names = list(classes) if len(classes) <= MOST_CLASSES else list(dict.fromkeys([*involved, *classes]))[:MOST_CLASSES]
     counts = np.array([[result["confusion"].get(truth, {}).get(name, 0) for name in names] for truth in names])
     shades = counts / np.array([[max(classes[name]["n"], 1)] for name in names])
