@@ -2,39 +2,39 @@
 
     python benchmarks/accuracy.py DATA --suites office,gas --methods alda,cdan-e,auto
 
-Each run is stored in --results with its candidates' outputs, and is not repeated. `selection.py` reads them.
+Each run is stored in --results, and is not repeated.
 """
 
 import argparse
 import hashlib
 import json
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from suite import in_processes
 from tasks import LABEL_COLUMNS, SUITES
 
 from acclimate import AdaptiveClassifier
 from acclimate.methods.registry import parse_setting
-from acclimate.readers.labels import match_labels
 
 
-def run(data, results, suite, task, method, seed):
+def run(job):
+    data, results, suite, task, method, seed = job
     path = results / hashlib.sha256(repr((task, method, seed)).encode()).hexdigest()[:16]
     if path.with_suffix(".json").exists():
         return json.loads(path.with_suffix(".json").read_text())
     source, target, known, test = task.load(data)
     model = AdaptiveClassifier(method, random_state=seed, **task.settings)
     started = time.perf_counter()
-    outcome = model.fit_domains(model.read_domains([source], target, known))
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(source, X_target=target, X_labelled=known)
     seconds = time.perf_counter() - started
     scored, summary = model.evaluate(test), model.summary_
     low, high = summary["estimated_accuracy_range"]
@@ -50,10 +50,6 @@ def run(data, results, suite, task, method, seed):
         "ece": scored["calibration_error"],
         "seconds": seconds,
     }
-    if method == "auto" and not task.test:
-        truth, outputs = match_labels(test.labels, model.classes_)[outcome.rows], np.stack(outcome.outputs)
-        record["best_candidate"] = 100 * float((outputs.argmax(2) == truth).mean(1).max())
-        np.savez_compressed(path, outputs=outputs.astype(np.float16), truth=truth, **outcome.evidence._asdict())
     path.with_suffix(".json").write_text(json.dumps(record))
     return record
 
@@ -84,8 +80,6 @@ def show(data, records):
         tasks = auto.groupby(["suite", "task"]).mean(numeric_only=True)
         print(f"\nauto, over {len(tasks)} tasks")
         print(tasks[["estimate_error", "in_range", "ece"]].mean().round(3).to_string())
-        if "best_candidate" in tasks:
-            print(f"gap to the best candidate in hindsight: {(tasks.best_candidate - tasks.accuracy).mean():.2f}")
 
 
 def main():
@@ -111,9 +105,7 @@ def main():
         for task in SUITES[suite]
         for method in dict.fromkeys(["source-only", *arguments.methods.split(",")])
     ]
-    threads = max(1, torch.get_num_threads() // arguments.jobs)
-    with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), torch.set_num_threads, (threads,)) as pool:
-        show(arguments.data, list(pool.map(run, *zip(*runs, strict=True))))
+    show(arguments.data, in_processes(run, runs, arguments.jobs))
 
 
 if __name__ == "__main__":

@@ -106,19 +106,19 @@ def cdan_skada(data, device):
 
 
 def cdan_ours(data, device, network, compile_from=None):
-    from acclimate.hardware import choose_device
     from acclimate.methods import CDAN
-    from acclimate.network import Neck, Network
-    from acclimate.rows import Rows
+    from acclimate.runtime.hardware import choose_device
+    from acclimate.runtime.rows import Rows
     from acclimate.training.checkpoints import Checkpoints
     from acclimate.training.loop import Stream, train
+    from acclimate.training.network import Neck, Network
     from acclimate.training.objective import Objective
     from acclimate.training.recipes import Recipe
 
     inputs, backbone, width, size, steps, warm_up = cdan_problem(network, device)
     layout = torch.channels_last if inputs.ndim == 4 else torch.contiguous_format
     rows = Rows.of(inputs.to(choose_device(device), memory_format=layout))
-    objective = Objective(Network(backbone, width, Neck(NECK), CLASSES), [CDAN(NECK, CLASSES)], 1)
+    objective = Objective(Network(backbone, width, Neck(NECK), CLASSES), [CDAN(NECK, CLASSES)])
     objective.to(device, memory_format=torch.channels_last)
     streams = [Stream(rows, size, np.random.default_rng(0).integers(CLASSES, size=len(rows))), Stream(rows, size)]
 
@@ -153,8 +153,8 @@ def images_plain(data, device):
 
 def images_ours(data, device):
     from acclimate.encoders import Photos
-    from acclimate.hardware import choose_device
     from acclimate.readers.data import ImageFiles
+    from acclimate.runtime.hardware import choose_device
 
     encoder, files, chosen = Photos.of(DINO, False), image_files(data), choose_device(device)
     return timed(
@@ -177,7 +177,7 @@ def text_plain(data, device):
 
 def text_ours(data, device):
     from acclimate.encoders import Text
-    from acclimate.hardware import choose_device
+    from acclimate.runtime.hardware import choose_device
 
     encoder, some, chosen = Text.of(E5, False), texts(data), choose_device(device)
     return timed(lambda count: encoder.embed(some[:count] if count > 1 else ["warm"], chosen), len(some), device)
@@ -237,17 +237,20 @@ def million_rows(data, device):
 def report(data, device):
     """Gathering and drawing it, imports included, for 345 classes and more rows than it samples."""
     from acclimate import AdaptiveClassifier
-    from acclimate.readers.data import Data
+    from acclimate.estimators.fitting import fit
+    from acclimate.estimators.plan import make_plan
+    from acclimate.estimators.reading import read_domains
+    from acclimate.readers.data import TableOptions
 
     rng = np.random.default_rng(0)
     y = rng.integers(345, size=100_000)
     X = rng.standard_normal((345, WIDTH), np.float32)[y] / 2 + rng.standard_normal((len(y), WIDTH), np.float32)
     model = AdaptiveClassifier("alda", steps=200, device=device)
-    domains = model.read_domains([Data(X, y)], X + 0.5)
-    outcome, started = model.fit_domains(domains), time.perf_counter()
+    domains = read_domains(TableOptions(), [(X, y)], X + 0.5)
+    fitted, started = fit(domains, make_plan(model.get_params(), domains)), time.perf_counter()
     from acclimate.report import render_report
 
-    render_report(model.summary_, outcome.findings(), domains.target, [])
+    render_report(fitted.summary, fitted.findings(), domains.target, [])
     return time.perf_counter() - started
 
 
@@ -273,8 +276,9 @@ def office_copies(data, device, copies):
 
 def million_line_csv(data, device):
     """44 numbers, 4 categories, an id with a million values, and a label."""
-    from acclimate import AdaptiveClassifier
     from acclimate.encoders import choose_encoder
+    from acclimate.estimators.reading import read_domains
+    from acclimate.readers.data import TableOptions
 
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(0, 100, (10_000, 44)).round(4)).add_prefix("x")
@@ -285,7 +289,7 @@ def million_line_csv(data, device):
             file.write(f"key,{header}")
             file.writelines(f"k{row},{lines[row % len(lines)]}" for row in range(1_000_000))
         started = time.perf_counter()
-        domains = AdaptiveClassifier(label="label").read_domains([path], None)
+        domains = read_domains(TableOptions(label="label"), [(path, None)], None)
         choose_encoder(domains.sources, domains.layout.roles, "auto", False).embed(
             domains.sources[0], torch.device("cpu")
         )

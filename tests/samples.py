@@ -12,6 +12,8 @@ import pandas as pd
 from PIL import Image
 
 from acclimate.cli import main
+from acclimate.estimators.reading import read_domains
+from acclimate.readers.data import TableOptions
 
 COMMAND = [sys.executable, "-m", "acclimate"]
 WORDS = ["good", "great", "bad", "awful", "the", "a", "book", "film", "was", "very", "it", "so"]
@@ -109,3 +111,8 @@ def patients(n=60, seed=0):
     )
     frame.loc[::7, "cost"] = np.nan
     return frame
+
+
+def domains_of(source, target=None, **options):
+    """What a fit reads from a source that carries its labels."""
+    return read_domains(TableOptions(**options), [(source, None)], target)

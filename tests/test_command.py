@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from samples import COMMAND, blobs, refuse, save_blobs, spawn, succeed
+from samples import COMMAND, blobs, domains_of, refuse, save_blobs, spawn, succeed
 
 from acclimate import AdaptiveClassifier, InputError, load
 
@@ -108,8 +108,8 @@ def test_other_peoples_files_are_never_replaced(tmp_path, fitted):
     ("pattern", "change", "message"),
     [
         ("model.json", lambda content: content[:50], "damaged"),
-        ("model.json", lambda content: content.replace(b'"neck"', b'"nock"'), "damaged"),
-        ("model.json", lambda content: content.replace(b'"format_version": 1', b'"format_version": 99'), "newer"),
+        ("model.json", lambda content: content.replace(b'"bias"', b'"boas"'), "damaged"),
+        ("model.json", lambda content: content.replace(b'"format_version": 2', b'"format_version": 99'), "newer"),
         ("*.safetensors", lambda content: content[:-1] + bytes([content[-1] ^ 1]), "damaged"),
         ("*.safetensors", None, "missing"),
         ("model.json", None, "not a model folder"),
@@ -140,9 +140,9 @@ def test_unreadable_inputs(tmp_path):
 
 def test_large_arrays_are_mapped_and_never_held_whole(tmp_path, fitted, monkeypatch):
     monkeypatch.setattr("acclimate.readers.arrays.MAP_ABOVE_BYTES", 0)
-    monkeypatch.setattr("acclimate.rows.resident_bytes", lambda device: 0)
-    monkeypatch.setattr("acclimate.model._CHUNK_ROWS", 50)
-    assert isinstance(AdaptiveClassifier().read_domains([tmp_path / "source.npz"], None).sources[0], np.memmap)
+    monkeypatch.setattr("acclimate.runtime.rows.resident_bytes", lambda device: 0)
+    monkeypatch.setattr("acclimate.encoders.preparation._CHUNK_ROWS", 50)
+    assert isinstance(domains_of(tmp_path / "source.npz").sources[0], np.memmap)
     succeed(*fitted, "--out", tmp_path / "streamed")
     pd.testing.assert_frame_equal(
         *(pd.read_csv(tmp_path / name / "predictions.csv") for name in ("out", "streamed")), atol=1e-4

@@ -38,18 +38,18 @@ def test_a_model_fitted_on_cuda_agrees_with_itself_on_the_cpu(kind, tmp_path):
     [
         *[(method, "features", {}) for method in METHODS],
         ("alda:dropout=0.5", "images", {}),
-        ("cdan-e+mcc", "signals", {}),
+        ("cdan-e+mcc", "signals", {"backbone": "signal-cnn"}),
         ("cdan-e", "images", {"recipe": "cdan-digits"}),
         ("alda", "images", {"backbone": "tiny_resnet", "recipe": "alda-office"}),
         ("alda", "images", {"backbone": "tiny_vit", "finetune": True}),
     ],
 )
 def test_replayed_steps_train_the_same_model_as_ordinary_ones(method, kind, options, replays, monkeypatch, request):
-    if "backbone" in options:
+    if options.get("backbone", "").startswith("tiny"):
         options = options | {"backbone": request.getfixturevalue(options["backbone"])}
     X = SAMPLES[kind](seed=2)[0]
     replayed = fit(method, SAMPLES[kind], **options).transform(X)
-    assert len(replays) >= 67 + 67 * (kind == "features")  # vectors also train source-only
+    assert len(replays) >= 2 * 67  # source-only is trained too
     replays.clear()
     monkeypatch.setattr("acclimate.training.step.may_replay", lambda _: False)
     np.testing.assert_allclose(fit(method, SAMPLES[kind], **options).transform(X), replayed, atol=1e-5)
@@ -76,5 +76,5 @@ def test_a_users_own_method_runs_its_python_at_every_step():
 def test_rows_that_do_not_fit_on_the_card_train_the_same_model(monkeypatch):
     X = pictures(seed=2)[0]
     resident = fit("alda", pictures).transform(X)
-    monkeypatch.setattr("acclimate.rows.resident_bytes", lambda _: 0)
+    monkeypatch.setattr("acclimate.runtime.rows.resident_bytes", lambda _: 0)
     np.testing.assert_allclose(fit("alda", pictures).transform(X), resident, atol=1e-5)

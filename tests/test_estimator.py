@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from acclimate import AdaptiveClassifier, InputError, load
 from acclimate.methods import Method
 from acclimate.methods.registry import build_method
-from acclimate.network import Neck, Network
+from acclimate.training.network import Neck, Network
 from acclimate.training.objective import Objective
-from acclimate.training.sampling import batches, held_out
+from acclimate.training.sampling import batches
 
 X, y = blobs()
 X_new, y_new = blobs(shift=1, seed=1)
@@ -84,8 +84,9 @@ def test_source_only_never_looks_at_the_target(X, y):
 
 
 @pytest.mark.parametrize(("X", "y"), [blobs(), pictures(), waves()], ids=["features", "images", "signals"])
-def test_one_row_gives_what_it_gives_in_a_batch(X, y):
-    model = fit("cdan-e", X, y, X, steps=20)
+@pytest.mark.parametrize("method", ["auto", "cdan-e"])
+def test_one_row_gives_what_it_gives_in_a_batch(X, y, method):
+    model = fit(method, X, y, X // 2, steps=20)
     np.testing.assert_allclose(model.predict_proba(X[3:4]), model.predict_proba(X)[3:4], atol=1e-5)
 
 
@@ -122,11 +123,6 @@ def test_sampling_is_even_or_follows_its_weights(seed):
         stream = batches(n, size, rng, given)
         counts = np.bincount(np.concatenate([next(stream) for _ in range(20 * n)]), minlength=n) / (20 * size)
         np.testing.assert_allclose(counts, expected, atol=0 if given is None else 0.25)
-
-
-def test_holding_out_leaves_every_class_a_row():
-    labels = np.repeat([0, 1, 2], [1, 2, 50])
-    assert np.bincount(labels[held_out(labels, np.random.default_rng(0))]).tolist() == [0, 1, 10]
 
 
 def test_a_class_with_one_row_and_classes_missing_from_the_target():
@@ -246,6 +242,6 @@ def test_a_run_without_a_warm_up_still_estimates_its_accuracy():
 
 
 def test_a_whole_step_compiles_as_one_graph():
-    objective = Objective(Network(torch.nn.Identity(), 8, Neck(16), 3), [build_method("alda+cdan-e+mcc", 16, 3, {})], 1)
+    objective = Objective(Network(torch.nn.Identity(), 8, Neck(16), 3), [build_method("alda+cdan-e+mcc", 16, 3, {})])
     step = [(torch.from_numpy(X),), (torch.from_numpy(X_new),)], [torch.from_numpy(y)], torch.tensor(0.3)
     torch.testing.assert_close(torch.compile(objective, fullgraph=True, backend="eager")(*step), objective(*step))

@@ -8,12 +8,12 @@ from PIL import Image
 from samples import pictures, refuse, save_pictures, succeed
 
 from acclimate import AdaptiveClassifier, InputError, load
-from acclimate.cache import FeatureCache
 from acclimate.encoders import Photos
 from acclimate.encoders.inference import for_inference
 from acclimate.readers import read
 from acclimate.readers.data import ImageFiles, TableOptions
 from acclimate.readers.pictures import decode
+from acclimate.runtime.cache import FeatureCache
 
 CPU = torch.device("cpu")
 GREY = np.add.outer(np.arange(32) * 6, np.arange(32)).astype(np.uint8)
@@ -236,4 +236,6 @@ def test_the_papers_recipes_learn(recipe, tiny_resnet):
     )
     assert model.summary_["method"].startswith(recipe[:4])
     assert model.score(images, labels) == 1
-    assert len(model.model_.ensemble.views((torch.zeros(1, 37, 37, 3),))) == (10 if "office" in recipe else 1)
+    assert len(model.model_.preparation.encoder.views((torch.zeros(1, 37, 37, 3),))) == (
+        10 if "office" in recipe else 1
+    )

@@ -15,7 +15,7 @@ import torch
 from samples import COMMAND, refuse, save_blobs, save_pictures, spawn, succeed, waves
 
 from acclimate import load
-from acclimate.cache import FeatureCache
+from acclimate.runtime.cache import FeatureCache
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
 
@@ -74,6 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, kind, stop):
         "--out",
     ]
     if kind == "signals":
+        arguments[1:1] = ["--backbone", "signal-cnn"]
         for name, (X, y) in {"source": waves(), "target": waves(gain=2)}.items():
             np.savez(tmp_path / name, X=X, y=y)
     succeed(*arguments, tmp_path / "unbroken")
@@ -194,7 +195,18 @@ def test_torchrun_writes_one_set_of_outputs(tmp_path, tiny_resnet, finetune):
 
 
 def test_a_process_that_dies_ends_the_job(tmp_path):
-    arguments = ["fit", *save_blobs(tmp_path), "--steps", 100_000, "--device", "cpu", "--out", tmp_path / "out"]
+    arguments = [
+        "fit",
+        *save_blobs(tmp_path),
+        "--steps",
+        100_000,
+        "--method",
+        "alda",
+        "--device",
+        "cpu",
+        "--out",
+        tmp_path / "out",
+    ]
     job = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "OMP_NUM_THREADS": "1"}
     first, second = (start(*arguments, RANK=str(rank), **job) for rank in (0, 1))
     try:

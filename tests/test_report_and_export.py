@@ -6,7 +6,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from samples import blobs, patients, pictures, reviews, succeed, waves
+from samples import blobs, patients, pictures, reviews, save_blobs, succeed, waves
 
 from acclimate import AdaptiveClassifier
 
@@ -29,6 +29,8 @@ def test_the_report_is_offline_escaped_and_takes_an_evaluation(tmp_path):
         tmp_path / "out",
         "--steps",
         60,
+        "--method",
+        "alda",
     )
     report = tmp_path / "out" / "report.html"
     for _ in range(2):
@@ -41,7 +43,8 @@ def test_the_report_is_offline_escaped_and_takes_an_evaluation(tmp_path):
     assert re.search(r"Columns that shifted most.*?<span>(.*?)<", page, re.DOTALL)[1] == "cost"
     for heading in (
         "Features",
-        "Class shares",
+        "What shifted",
+        "What to do next",
         "Candidates",
         "Training",
         "ALDA's learned confusion matrix",
@@ -81,6 +84,7 @@ def with_price(texts, labels):
         (blobs(shift=-12), None, False),
         ((patients().drop(columns="outcome"), patients().outcome), None, False),
         (waves(), None, False),
+        (waves(), "signal-cnn", False),
         (pictures(), None, False),
         (pictures(), "tiny_vit", False),
         (pictures(), "tiny_resnet", True),
@@ -91,6 +95,7 @@ def with_price(texts, labels):
         "features",
         "table",
         "signals",
+        "signal-cnn",
         "small images",
         "photos",
         "fine-tuned photos",
@@ -103,14 +108,14 @@ def test_onnx_gives_our_probabilities(tmp_path, request, monkeypatch, data, back
     X, y = data
     is_features = isinstance(X, np.ndarray) and X.ndim == 2
     model = AdaptiveClassifier(
-        "auto" if is_features else "alda",
-        request.getfixturevalue(backbone) if backbone else "auto",
+        "alda" if backbone else "auto",
+        request.getfixturevalue(backbone) if str(backbone).startswith("tiny") else backbone or "auto",
         60 if is_features else 10,
         8,
         finetune=finetune,
     )
     model.fit(*(blobs() if is_features else data), X_target=X).save(tmp_path)
-    assert len(model.model_.networks) > 1 or not is_features
+    assert len(model.summary_["chosen"]) > 1 or not is_features
     succeed("export", tmp_path, "--out", tmp_path / "model.onnx")
 
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
@@ -125,3 +130,12 @@ def test_onnx_gives_our_probabilities(tmp_path, request, monkeypatch, data, back
     assert json.loads(metadata["classes"]) == model.classes_.tolist()
     assert set(feed) <= set(json.loads(metadata["preprocessing"]))
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_aldas_matrix_is_shown_only_when_alda_is_in_the_model(tmp_path):
+    succeed("fit", *save_blobs(tmp_path, shift=0), "--out", tmp_path / "out")
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "ALDA" not in page
+    assert (
+        page.index("no effect") < page.index("What shifted") < page.index("What to do next") < page.index("Candidates")
+    )

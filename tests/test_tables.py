@@ -5,14 +5,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from samples import patients, refuse, succeed
+from samples import domains_of, patients, refuse, succeed
 
 from acclimate import AdaptiveClassifier, InputError
 from acclimate.encoders import choose_encoder
-from acclimate.predictions import as_cell
 from acclimate.readers import read
 from acclimate.readers.cells import as_days, as_numbers
 from acclimate.readers.data import TableOptions
+from acclimate.storage.predictions import as_cell
 
 FRAME = patients()
 CLEAN = FRAME.to_csv(index=False)
@@ -20,7 +20,7 @@ CLEAN = FRAME.to_csv(index=False)
 
 def encoded(given, **options):
     """All that training sees of a table."""
-    domains = AdaptiveClassifier(label="outcome", **options).read_domains([given], given)
+    domains = domains_of(given, given, label="outcome", **options)
     encoder = choose_encoder(domains.sources, domains.layout.roles, "auto", False)
     return encoder.embed(domains.sources[0], torch.device("cpu")), domains.classes[domains.labels[0]]
 
@@ -31,7 +31,7 @@ def table_of(tmp_path, text, **options):
 
 
 def roles_of(frame):
-    return AdaptiveClassifier(label="outcome").read_domains([frame], frame).layout.roles
+    return domains_of(frame, frame, label="outcome").layout.roles
 
 
 SAVED_AS = {
@@ -169,7 +169,7 @@ def test_unseen_categories_empty_columns_and_missing_columns():
 def test_a_column_with_many_values_stays_narrow():
     frame = pd.DataFrame({"code": [f"c{i // 2}" for i in range(40_000)], "outcome": [0, 1] * 20_000})
     model = AdaptiveClassifier("source-only", steps=1, label="outcome", categorical=["code"]).fit(frame)
-    assert model.model_.networks[0].linear.in_features == 256
+    assert model.transform(frame[:1]).shape[1] == 256
 
 
 def fit_files(tmp_path, source, target, *options):
@@ -208,9 +208,9 @@ def test_labels_and_ids_come_back_as_written_and_stay_text(tmp_path, labels, wri
 
 def test_a_label_typed_another_way_is_the_same_class_but_short_codes_stay_apart():
     frame = FRAME.assign(outcome=["WELL", "well.", "cafe\u0301", "a", "A", *["well", "café", "well", "a", "A"] * 11])
-    domains = AdaptiveClassifier(label="outcome").read_domains([frame], None)
+    domains = domains_of(frame, label="outcome")
     assert domains.classes.tolist() == ["A", "a", "café", "well"]
-    assert "Took the label 'WELL' in the source to be 'well'." in domains.notes
+    assert "Took the label 'WELL' in X to be 'well'." in domains.notes
 
 
 def test_an_id_column_that_only_the_target_has_is_carried(tmp_path):
@@ -220,7 +220,7 @@ def test_an_id_column_that_only_the_target_has_is_carried(tmp_path):
 
 def test_a_target_of_one_column_may_have_a_title(tmp_path):
     (tmp_path / "t.csv").write_text("Ward 7\n# exported today\nVisits\n3\n4\n")
-    domains = AdaptiveClassifier().read_domains([FRAME[["visits", "outcome"]]], tmp_path / "t.csv")
+    domains = domains_of(FRAME[["visits", "outcome"]], tmp_path / "t.csv")
     assert as_numbers(domains.target.inputs, "visits").tolist() == [3, 4]
 
 

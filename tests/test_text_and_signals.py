@@ -49,10 +49,11 @@ def test_a_backbone_of_the_wrong_kind_is_refused(tiny_vit):
         AdaptiveClassifier("source-only", tiny_vit).fit(*reviews())
 
 
-def test_signals_adapt_to_another_sensor_with_gaps(tmp_path):
+@pytest.mark.parametrize("backbone", ["auto", "signal-cnn"])
+def test_signals_adapt_to_another_sensor_with_gaps(tmp_path, backbone):
     target, truth = waves(gain=2.5, seed=1)
     target[::3, 0, 5:9] = np.nan
-    AdaptiveClassifier("cdan-e", steps=60, batch_size=16).fit(*waves(), X_target=target).save(tmp_path)
+    AdaptiveClassifier("cdan-e", backbone, steps=60, batch_size=16).fit(*waves(), X_target=target).save(tmp_path)
     assert load(tmp_path).score(target, truth) > 0.9
     with pytest.raises(InputError, match="2 channels × 20 steps"):
         load(tmp_path).predict(target[:, :, :20])

@@ -4,15 +4,15 @@ import sys
 
 import torch
 
-from acclimate import ranks
 from acclimate.methods.registry import METHODS, build_method
-from acclimate.network import Neck, Network
+from acclimate.runtime import ranks
+from acclimate.training.network import Neck, Network
 from acclimate.training.objective import Objective
 
 
 def gradients(name):
     torch.manual_seed(0)
-    objective = Objective(Network(torch.nn.Identity(), 5, Neck(7), 3), [build_method(name, 7, 3, {})], 1).double()
+    objective = Objective(Network(torch.nn.Identity(), 5, Neck(7), 3), [build_method(name, 7, 3, {})]).double()
     batches = [(torch.randn(n, 5, dtype=torch.float64)[ranks.share(n)],) for n in (8, 12)]
     wrapped = torch.nn.parallel.DistributedDataParallel(objective) if ranks.size() > 1 else objective
     sum(wrapped(batches, [torch.randint(3, (8,))], 0.3).values()).backward()

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from acclimate.errors import InputError
+from acclimate.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from acclimate.estimator import AdaptiveClassifier, load
+    from acclimate.estimators import AdaptiveClassifier, load
 
 __all__ = ["AdaptiveClassifier", "InputError", "load"]
 
@@ -14,5 +14,5 @@ __all__ = ["AdaptiveClassifier", "InputError", "load"]
 def __getattr__(name: str) -> Any:
     # Importing torch takes seconds, which `acclimate --help` should not pay.
     if name in __all__:
-        return getattr(import_module("acclimate.estimator"), name)
+        return getattr(import_module("acclimate.estimators"), name)
     raise AttributeError(f"module 'acclimate' has no attribute {name!r}")

@@ -9,29 +9,25 @@ Probabilities are (rows, classes), and a pool of them is (models, rows, classes)
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize_scalar
 from scipy.sparse import csr_array
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import normalize
 
-_PAIRS_AT_ONCE = 2**24
 _COLDEST, _HOTTEST = 0.2, 20.0
 
 
 def neighbours(features: np.ndarray, count: int = 5) -> np.ndarray:
     """Each row's `count` nearest other rows, by the cosine between centred features. Time is quadratic in rows."""
-    rows = torch.tensor(np.asarray(features), dtype=torch.float32)
+    if len(features) == 1:
+        return np.zeros((1, 1), int)
+    rows = np.asarray(features, np.float32)
     rows = rows - rows.mean(0)
     # The extra feature keeps rows near the centre, and rows of very few features, apart.
-    rows = torch.nn.functional.normalize(
-        torch.nn.functional.pad(rows, (0, 1), value=float(rows.square().mean().sqrt()))
-    )
-    step, nearest = max(1, _PAIRS_AT_ONCE // len(rows)), []
-    for start in range(0, len(rows), step):
-        similarity = rows[start : start + step] @ rows.T
-        similarity.diagonal(start).fill_(-2)
-        nearest.append(similarity.topk(max(1, min(count, len(rows) - 1))).indices)
-    return torch.cat(nearest).numpy()
+    rows = normalize(np.pad(rows, ((0, 0), (0, 1)), constant_values=rows.std()))
+    search = NearestNeighbors(n_neighbors=max(1, min(count, len(rows) - 1)), algorithm="brute")
+    return search.fit(rows).kneighbors(return_distance=False)
 
 
 def neighbour_agreement(probabilities: np.ndarray, nearest: np.ndarray) -> float:
@@ -45,13 +41,25 @@ def pool_agreement(probabilities: np.ndarray, pool: Sequence[np.ndarray] | np.nd
     return float((probabilities.argmax(1) == sum(pool, np.zeros_like(probabilities)).argmax(1)).mean())
 
 
+def disagreement(pool: np.ndarray) -> float:
+    """The mean total variation distance between a model's probabilities for a row and the pool's mean."""
+    return float(np.abs(pool - pool.mean(0)).sum(2).mean() / 2)
+
+
 def predicted_shares(probabilities: np.ndarray) -> np.ndarray:
+    """The proportion of rows that each class is given."""
     return np.bincount(probabilities.argmax(1), minlength=probabilities.shape[1]) / len(probabilities)
 
 
 def share_distance(first: np.ndarray, second: np.ndarray) -> float:
-    """The share of rows that would have to change class: the total variation distance."""
+    """The proportion of rows that would have to change class: the total variation distance."""
     return float(np.abs(first - second).sum() / 2)
+
+
+def reweighted(probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Bayes' rule, for classes that are `weights` times as common as the model takes them to be."""
+    weighted = probabilities * weights.astype(probabilities.dtype) + 1e-30
+    return weighted / weighted.sum(1, keepdims=True)
 
 
 def smooth(probabilities: np.ndarray, nearest: np.ndarray) -> np.ndarray:
@@ -61,20 +69,21 @@ def smooth(probabilities: np.ndarray, nearest: np.ndarray) -> np.ndarray:
     graph = csr_array(
         (weights.ravel(), nearest.ravel(), np.arange(0, nearest.size + 1, nearest.shape[1])), shape=(len(nearest),) * 2
     )
-    smoothed = probabilities
+    smoothed, total = probabilities, weights.sum(1, keepdims=True) + 1
     for _ in range(15):
-        smoothed = (graph @ smoothed + probabilities) / (weights.sum(1, keepdims=True) + 1)
+        smoothed = (graph @ smoothed + probabilities) / total
     return smoothed
 
 
-def expected_accuracy(probabilities: np.ndarray, judge: np.ndarray) -> float:
-    """A model's accuracy, if the true class of each row followed the `judge`'s probabilities."""
-    return float(judge[np.arange(len(judge)), probabilities.argmax(1)].mean())
-
-
-def skill(accuracy: float, n_classes: int) -> float:
-    """Accuracy on a scale from 0, for guessing, to 1."""
-    return max(0.0, (accuracy * n_classes - 1) / (n_classes - 1))
+def expected_accuracy(probabilities: np.ndarray, truth: np.ndarray, balanced: bool = False) -> float:
+    """A model's accuracy, or balanced accuracy, if the true class of each row followed the probabilities `truth`."""
+    predicted = probabilities.argmax(1)
+    hits = truth[np.arange(len(truth)), predicted]
+    if not balanced:
+        return float(hits.mean())
+    rows = truth.sum(0)
+    # A class counts once it is expected to have a row.
+    return float(np.average(np.bincount(predicted, hits, len(rows)) / rows.clip(1e-9), weights=rows.clip(max=1)))
 
 
 def with_temperature(probabilities: np.ndarray, temperature: float) -> np.ndarray:
@@ -90,6 +99,19 @@ def temperature_for(probabilities: np.ndarray, accuracy: float) -> float:
     if excess(_COLDEST) <= 0:
         return _COLDEST
     return _HOTTEST if excess(_HOTTEST) >= 0 else float(brentq(excess, _COLDEST, _HOTTEST, xtol=1e-3))
+
+
+def fitted_temperature(logits: np.ndarray, labels: np.ndarray) -> float:
+    """The temperature of least log loss on labelled rows. As in Platt scaling, few rows cannot claim certainty."""
+    if not len(labels):
+        return 1.0
+    rows, doubt = np.arange(len(labels)), 1 / (len(labels) + 2)
+
+    def loss(log_temperature: float) -> float:
+        logs = log_softmax(logits / np.float32(np.exp(log_temperature)), axis=1).clip(-14)
+        return -float((1 - doubt) * logs[rows, labels].mean() + doubt * logs.mean())
+
+    return float(np.exp(minimize_scalar(loss, bounds=np.log([_COLDEST, 100]), options={"xatol": 0.02}).x))
 
 
 def separability(source: np.ndarray, target: np.ndarray) -> float:

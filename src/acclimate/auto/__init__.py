@@ -1,1 +1,1 @@
-"""Training candidates, choosing among them without target labels, and saying how far to trust the result."""
+"""The rule behind `auto`, for models of your own."""

@@ -8,7 +8,7 @@ import typer
 
 from acclimate.cli.commands import app
 from acclimate.cli.printing import printable
-from acclimate.errors import InputError
+from acclimate.runtime.errors import InputError
 
 
 def main() -> None:

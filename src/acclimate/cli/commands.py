@@ -9,10 +9,10 @@ import typer
 from typer import Argument, Option
 
 from acclimate.cli import options, printing
-from acclimate.errors import InputError
+from acclimate.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from acclimate.estimator import AdaptiveClassifier
+    from acclimate.estimators import AdaptiveClassifier
 
 app = typer.Typer(
     help="A classifier for your unlabelled data, learnt from labelled data from somewhere else.",
@@ -26,7 +26,7 @@ app = typer.Typer(
 
 def _estimator(arguments: dict[str, Any]) -> "AdaptiveClassifier":
     """An estimator with each of a command's arguments that names one of its parameters."""
-    from acclimate.estimator import AdaptiveClassifier
+    from acclimate.estimators import AdaptiveClassifier
     from acclimate.methods.registry import parse_setting
 
     model = AdaptiveClassifier(random_state=arguments.get("seed", 0))
@@ -35,7 +35,7 @@ def _estimator(arguments: dict[str, Any]) -> "AdaptiveClassifier":
 
 
 def _loaded(folder: Path, device: str, **reading: str | None) -> "AdaptiveClassifier":
-    from acclimate.estimator import load
+    from acclimate.estimators import load
 
     return load(folder, device=device).set_params(**{name: value for name, value in reading.items() if value})
 
@@ -56,7 +56,7 @@ def demo(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Adapt a digit classifier to a poor camera, offline."""
-    from acclimate.demo import STORY, run_demo
+    from acclimate.estimators.demo import STORY, run_demo
 
     typer.echo(STORY + "\n")
     out = out or Path("acclimate-demo")
@@ -77,6 +77,7 @@ def fit(
     method: Annotated[
         str, Option(metavar="NAME", help="auto, source-only, alda, cdan-e, cdan-e+mcc, alda:threshold=0.9, ...")
     ] = "auto",
+    metric: options.Metric = "accuracy",
     backbone: options.Backbone = "auto",
     finetune: options.Finetune = False,
     labelled_target: Annotated[
@@ -171,6 +172,7 @@ def compare(
     label: options.Label = None,
     as_json: options.AsJson = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    metric: options.Metric = "accuracy",
     backbone: options.Backbone = "auto",
     finetune: options.Finetune = False,
     steps: options.Steps = None,
@@ -189,7 +191,7 @@ def compare(
     """Run methods × seeds on a labelled target, and print accuracy, gain over source-only and time."""
     _require(*sources, target)
     template = _estimator(locals())
-    from acclimate.compare import compare_methods
+    from acclimate.estimators.compare import compare_methods
 
     rows = compare_methods(template, sources, target, methods, seeds)
     if as_json:
@@ -211,7 +213,7 @@ def export(
 @app.command()
 def cache(clear: Annotated[bool, Option("--clear", help="Delete the cached features.")] = False) -> None:
     """Show or clear the cache of encoded features. ACCLIMATE_CACHE moves it."""
-    from acclimate.cache import FeatureCache, cache_folder
+    from acclimate.runtime.cache import FeatureCache, cache_folder
 
     caches = FeatureCache.all()
     printing.show(f"{cache_folder()} holds features from {len(caches)} encoders.")

@@ -12,6 +12,7 @@ def _many(name: str, purpose: str) -> Any:
 
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that fit wrote.")]
 Sources = Annotated[list[Path], Option("--source", help="Labelled data. Repeat it for several domains.")]
+Metric = Annotated[str, Option(metavar="accuracy|balanced", help="What to choose, decide and estimate for.")]
 Backbone = Annotated[str, Option(metavar="NAME", help="A timm or Hugging Face name, a folder, or small-cnn.")]
 Finetune = Annotated[bool, Option("--finetune", help="Train the pretrained backbone too.")]
 Steps = Annotated[int | None, Option(min=1, metavar="N", help="Training steps. By default, from the source's size.")]

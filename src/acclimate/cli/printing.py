@@ -7,6 +7,8 @@ from typing import Any
 
 import typer
 
+from acclimate.runtime.errors import listed
+
 _MOST_CLASSES_IN_MATRIX = 12
 
 
@@ -25,6 +27,14 @@ def _table(rows: Sequence[Sequence[object]]) -> list[str]:
     return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in cells]
 
 
+def _shifted_columns(columns: list[dict[str, Any]]) -> list[str]:
+    return (
+        [f"Columns that shifted most: {listed((column['name'] for column in columns), 5).removesuffix(', ...')}."]
+        if columns
+        else []
+    )
+
+
 def show_fit(summary: dict[str, Any], out: Path) -> None:
     low, high = summary["estimated_accuracy_range"]
     shares = sorted(summary["target_shares"].items(), key=lambda item: -item[1])
@@ -33,11 +43,14 @@ def show_fit(summary: dict[str, Any], out: Path) -> None:
         f"{summary['target_rows']:,} target rows: {summary['data']}.",
         *summary["notes"],
         "",
+        summary["verdict"],
         summary["reason"],
-        f"Estimated accuracy on the target: {summary['estimated_accuracy']:.0%} (likely {low:.0%} to {high:.0%}). "
+        f"Estimated {'balanced ' * (summary['metric'] == 'balanced')}accuracy on the target: "
+        f"{summary['estimated_accuracy']:.0%} (likely {low:.0%} to {high:.0%}). "
         f"Source-only: {summary['source_only_estimated_accuracy']:.0%}.",
         summary["shift"]["description"],
-        "Estimated class shares: "
+        *_shifted_columns(summary["columns"]),
+        "Estimated class proportions: "
         + ", ".join(f"{name} {share:.0%}" for name, share in shares[:6])
         + (", ..." if len(shares) > 6 else "."),
         *(f"Warning: {sentence}" for sentence in summary["warnings"]),
@@ -47,11 +60,16 @@ def show_fit(summary: dict[str, Any], out: Path) -> None:
 
 
 def show_evaluation(result: dict[str, Any]) -> None:
+    low, high = result["accuracy_interval"]
     show(
         *result["notes"],
-        f"Accuracy {result['accuracy']:.1%}, balanced accuracy {result['balanced_accuracy']:.1%}, "
-        f"macro F1 {result['macro_f1']:.1%}, on {result['n']:,} rows.",
+        f"Accuracy {result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), on {result['n']:,} rows. "
+        f"Always guessing the commonest class gives {result['majority_class_accuracy']:.1%}.",
+        f"Macro F1 {result['macro_f1']:.1%}, balanced accuracy {result['balanced_accuracy']:.1%}, Brier score "
+        f"{result['brier']:.3f}.",
     )
+    if result["roc_auc"] is not None:
+        show(f"ROC AUC {result['roc_auc']:.3f}, average precision {result['average_precision']:.3f}.")
     if result["unknown_labels"]:
         show(
             f"The model lacks these classes, so their rows count as errors: {', '.join(result['unknown_labels'][:20])}."
@@ -65,7 +83,7 @@ def show_evaluation(result: dict[str, Any]) -> None:
         counts = [[truth, *(row.get(name, 0) for name in classes)] for truth, row in confusion.items()]
         show(*_table([["true \\ predicted", *classes], *counts]))
     else:
-        from acclimate.evaluation import mistakes
+        from acclimate.assessment.metrics import mistakes
 
         show(
             "The commonest confusions:",
@@ -75,7 +93,7 @@ def show_evaluation(result: dict[str, Any]) -> None:
 
 def show_comparison(rows: list[dict[str, Any]], as_csv: bool) -> None:
     if as_csv:
-        from acclimate.predictions import as_cell, csv_bytes
+        from acclimate.storage.predictions import as_cell, csv_bytes
 
         columns = ["method", "accuracy", "std", "gain", "balanced_accuracy", "seconds"]
         typer.echo(csv_bytes([columns, *([as_cell(row[name]) for name in columns] for row in rows)]).decode(), nl=False)

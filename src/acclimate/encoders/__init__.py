@@ -11,14 +11,15 @@ from acclimate.encoders.hub import Pretrained
 from acclimate.encoders.images import SmallImages
 from acclimate.encoders.photos import Photos
 from acclimate.encoders.scaling import Scaling
+from acclimate.encoders.signal_features import SignalFeatures
 from acclimate.encoders.signals import Signals
 from acclimate.encoders.table import Columns
 from acclimate.encoders.text import Text
-from acclimate.errors import InputError
 from acclimate.readers.columns import FEATURE_ROLES
 from acclimate.readers.data import kind_of
+from acclimate.runtime.errors import InputError
 
-_ENCODERS = {encoder.kind: encoder for encoder in (Columns, Features, Photos, Signals, SmallImages)}
+_ENCODERS = {encoder.kind: encoder for encoder in (Columns, Features, Photos, SignalFeatures, Signals, SmallImages)}
 
 
 def choose_encoder(sources: list[Any], roles: dict[str, str], backbone: str | None, finetune: bool) -> Encoder:
@@ -27,8 +28,10 @@ def choose_encoder(sources: list[Any], roles: dict[str, str], backbone: str | No
     if kind == "images":
         return _image_encoder(sources, backbone, finetune)
     if kind == "signals":
+        if backbone == SignalFeatures.kind or (backbone == "auto" and not finetune):
+            return SignalFeatures.fit(sources, SignalFeatures.kind)
         if backbone not in (None, "auto", "signal-cnn"):
-            raise InputError(f"Signals go through the built-in signal-cnn or your own module, not {backbone!r}.")
+            raise InputError(f"Signals go through signal-features, signal-cnn or your own module, not {backbone!r}.")
         return Signals.fit(sources, backbone and "signal-cnn")
     roles = {name: role for name, role in roles.items() if role in FEATURE_ROLES}
     if "text" in roles.values():

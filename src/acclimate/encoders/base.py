@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from acclimate.encoders.scaling import Scaling
-from acclimate.rows import Rows, Tensors
+from acclimate.runtime.rows import Rows, Tensors
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,19 @@ class Encoder:
     @property
     def frozen(self) -> bool:
         raise NotImplementedError
+
+    @property
+    def tabular(self) -> bool:
+        """Whether single features mean something alone, as trees need, which those of an embedding do not."""
+        return False
+
+    def column_names(self) -> list[str]:
+        """The user's names for the last columns of what `embed` gives."""
+        return []
+
+    def comparable(self, embedded: np.ndarray) -> np.ndarray:
+        """What `embed` gave, with NaN wherever a value was missing or unrecognised."""
+        return embedded
 
     def describe(self) -> str:
         raise NotImplementedError

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from acclimate.encoders.base import Encoder
-from acclimate.errors import InputError
+from acclimate.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,13 @@ class Features(Encoder):
     @property
     def frozen(self) -> bool:
         return True
+
+    @property
+    def tabular(self) -> bool:
+        return True
+
+    def column_names(self) -> list[str]:
+        return [f"feature {index}" for index in range(self.width)]
 
     def describe(self) -> str:
         return f"{self.width} features"

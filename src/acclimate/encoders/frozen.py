@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from acclimate import ranks
-from acclimate.cache import FeatureCache
 from acclimate.encoders.base import Encoder
 from acclimate.encoders.hub import Pretrained
 from acclimate.encoders.inference import for_inference
-from acclimate.errors import InputError
-from acclimate.hardware import fast_bf16
-from acclimate.progress import progress_bar
-from acclimate.rows import Tensors, ahead, to_device
+from acclimate.runtime import ranks
+from acclimate.runtime.cache import FeatureCache
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.hardware import fast_bf16
+from acclimate.runtime.progress import progress_bar
+from acclimate.runtime.rows import Tensors, ahead, to_device
 
 Job = tuple[Sequence[int], Callable[[], Tensors]]
 """Row numbers, and how to prepare them as one batch."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from acclimate.errors import InputError, first_line, quiet_logs
+from acclimate.runtime.errors import InputError, first_line, quiet_logs
 
 # Pickled weights are never fetched.
 _WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]

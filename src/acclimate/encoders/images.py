@@ -13,7 +13,7 @@ from torch.nn.functional import affine_grid, grid_sample
 from acclimate.encoders.base import Encoder
 from acclimate.readers.data import spread
 from acclimate.readers.pictures import Images, decode, describe
-from acclimate.rows import Rows, Tensors
+from acclimate.runtime.rows import Rows, Tensors
 
 SMALL_UP_TO = 64
 PIXELS_NOTE = (

@@ -43,7 +43,11 @@ class _OneDNN(TorchFunctionMode):
 
 
 def _linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    """As a 1×1 convolution over a channels-last view, which is oneDNN's matrix product with no copy."""
+    image = inputs.reshape(1, -1, 1, inputs.shape[-1]).permute(0, 3, 1, 2)
+    kernel = weight[:, None, None].permute(0, 3, 1, 2)
+    output = torch.mkldnn_convolution(image, kernel, bias, (0, 0), (1, 1), (1, 1), 1)
+    return output.permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], len(weight))
 
 
 def _attention(

@@ -13,9 +13,9 @@ from acclimate.encoders.base import Encoder
 from acclimate.encoders.frozen import Job, frozen_features
 from acclimate.encoders.hub import Pretrained
 from acclimate.encoders.images import PIXELS_NOTE, image_rows
-from acclimate.errors import InputError
 from acclimate.readers.pictures import Images, content_digests, decode
-from acclimate.rows import Rows, Tensors
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.rows import Rows, Tensors
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 

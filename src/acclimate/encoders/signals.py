@@ -4,16 +4,16 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from acclimate.encoders.base import Encoder
-from acclimate.errors import InputError
 from acclimate.readers.data import spread
-from acclimate.rows import Rows, Tensors
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.rows import Rows, Tensors
 
 _FAR = 20.0
 
@@ -27,15 +27,15 @@ class Signals(Encoder):
     length: int
     network: str | None = "signal-cnn"
 
-    @staticmethod
-    def fit(sources: list[np.ndarray], network: str | None) -> "Signals":
+    @classmethod
+    def fit(cls, sources: list[np.ndarray], network: str | None) -> Self:
         channels, length = sources[0].shape[1:]
         most = max(20, 4_000_000 // (channels * length))
         sample = np.concatenate([_of_shape(source, channels, length)[spread(len(source), most)] for source in sources])
         sample = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # channels with nothing in them
             mean, std = np.nan_to_num(np.nanmean(sample, (0, 2))), np.nanstd(sample, (0, 2))
-        return Signals(mean.tolist(), np.where(std > 0, std, 1).tolist(), length, network)
+        return cls(mean.tolist(), np.where(std > 0, std, 1).tolist(), length, network)
 
     @property
     def frozen(self) -> bool:

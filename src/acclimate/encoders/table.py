@@ -14,7 +14,7 @@ from acclimate.encoders.scaling import Scaler, Scaling
 from acclimate.encoders.text import Text
 from acclimate.readers import cells
 from acclimate.readers.data import Table, spread
-from acclimate.rows import Rows
+from acclimate.runtime.rows import Rows
 
 MAX_LEVELS = 256
 _DATE_PARTS = ("time", "year, sine", "year, cosine", "week, sine", "week, cosine", "day, sine", "day, cosine")
@@ -45,6 +45,16 @@ class Columns(Encoder):
     @property
     def frozen(self) -> bool:
         return self.text is None or self.text.frozen
+
+    @property
+    def tabular(self) -> bool:
+        return bool(self.column_names())
+
+    def comparable(self, embedded: np.ndarray) -> np.ndarray:
+        marked = embedded.copy()
+        for column, codes in enumerate(self._codes.values(), embedded.shape[1] - len(self.levels)):
+            marked[np.isin(marked[:, column], [-1, codes.get("", -1)]), column] = np.nan
+        return marked
 
     def describe(self) -> str:
         count = sum(role != "text" for role in self.roles.values())

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from acclimate.encoders.base import Encoder
 from acclimate.encoders.frozen import Job, frozen_features
 from acclimate.encoders.hub import Pretrained
-from acclimate.errors import InputError
 from acclimate.readers.data import digest
-from acclimate.rows import Rows, Tensors
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.rows import Rows, Tensors
 
 DEFAULT_BACKBONE = "intfloat/e5-small-v2"
 _SORTED_TOGETHER = 4096

@@ -11,7 +11,6 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from acclimate.errors import InputError, first_line
 from acclimate.methods.alda import ALDA
 from acclimate.methods.base import Method, Sum
 from acclimate.methods.cdan import CDAN
@@ -22,6 +21,7 @@ from acclimate.methods.infomax import InfoMax
 from acclimate.methods.jan import JAN
 from acclimate.methods.mcc import MCC
 from acclimate.methods.mdd import MDD
+from acclimate.runtime.errors import InputError, first_line
 
 MethodFactory = Callable[[int, int], Method]
 """Builds a method from (n_features, n_classes). A subclass of `Method` is one."""
@@ -98,3 +98,8 @@ def _checked(built: object, name: object) -> Method:
     if not isinstance(built, Method):
         raise InputError(f"{name} must build an acclimate.methods.Method from (n_features, n_classes).")
     return built
+
+
+def method_name(method: str | MethodFactory) -> str:
+    named = getattr(method, "func", method)  # a functools.partial has no name of its own
+    return getattr(named, "__name__", str(named))

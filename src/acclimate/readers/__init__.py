@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from acclimate.errors import InputError
 from acclimate.readers import folders, tables
 from acclimate.readers.arrays import checked_array, read_arrays
 from acclimate.readers.data import Data, ImageFiles, Table, TableOptions
+from acclimate.runtime.errors import InputError
 
 __all__ = ["read"]
 

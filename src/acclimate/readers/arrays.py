@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from acclimate.errors import MAX_COLUMNS, InputError, first_line
 from acclimate.readers.data import Data
+from acclimate.runtime.errors import MAX_COLUMNS, InputError, first_line
 
 MAP_ABOVE_BYTES = 256 * 2**20
 

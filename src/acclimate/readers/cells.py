@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acclimate.errors import InputError
 from acclimate.readers.data import Table
+from acclimate.runtime.errors import InputError
 
 _MISSING_WORDS = ("na", "n/a", "n.a.", "n.a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "missing", "\\n")
 _SPREADSHEET_ERRORS = ("#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!")
@@ -135,12 +135,12 @@ def _decimal_mark(table: Table, name: str, bare: pa.ChunkedArray) -> str:
 
 
 def as_booleans(table: Table, name: str) -> np.ndarray:
-    """1, 0, or NaN where missing."""
+    """1, 0, or NaN for anything else, which is like an unseen category."""
     words = as_words(table.columns[name])
-    true, false = pa.array([*TRUE, "1", "1.0"]), pa.array([*FALSE, "0", "0.0"])
-    known = pc.or_(pc.is_null(words), pc.is_in(words, pa.concat_arrays([true, false])))
-    _refuse_first(table, name, known, "true or false", "Correct it, or name the column in --categorical")
-    return np.where(pc.is_null(words).to_numpy(), np.nan, pc.is_in(words, true).to_numpy())
+    true, false = (
+        pc.is_in(words, pa.array(spellings)).to_numpy() for spellings in ([*TRUE, "1", "1.0"], [*FALSE, "0", "0.0"])
+    )
+    return np.where(true | false, true, np.nan)
 
 
 def as_days(table: Table, name: str) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from acclimate.errors import InputError, listed
 from acclimate.readers import cells
 from acclimate.readers.data import Table, TableOptions, name_key, spread
 from acclimate.readers.folders import base_of, is_image_name
+from acclimate.runtime.errors import InputError, listed
 
 FEATURE_ROLES = ("number", "boolean", "date", "category", "text")
 _SAMPLE = 2000

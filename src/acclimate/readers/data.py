@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from acclimate.errors import InputError, listed
+from acclimate.runtime.errors import InputError, listed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from acclimate.errors import InputError
+from acclimate.runtime.errors import InputError
 
 NumberedRows = Iterator[tuple[int, list[str]]]
 _SEPARATORS = "\t;|,"  # on a tie, the rarer mark is the likelier separator

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acclimate.errors import InputError, listed
 from acclimate.readers.cells import as_text
 from acclimate.readers.columns import FEATURE_ROLES, carried_id, column_roles, describe_roles, is_bookkeeping
 from acclimate.readers.data import Data, Inputs, Table, TableOptions, kind_of, name_key
@@ -20,6 +19,7 @@ from acclimate.readers.labels import (
     match_labels,
     merge_spellings,
 )
+from acclimate.runtime.errors import InputError, listed
 
 
 @dataclass(frozen=True)

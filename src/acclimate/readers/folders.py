@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from acclimate.errors import InputError, listed
 from acclimate.readers.data import Data, ImageFiles
 from acclimate.readers.delimited import text_lines
 from acclimate.readers.labels import labels_from_text
+from acclimate.runtime.errors import InputError, listed
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
 _UNREADABLE_SUFFIXES = (".heic", ".heif", ".cr2", ".nef", ".arw", ".dng", ".dcm")

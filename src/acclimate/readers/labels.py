@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from acclimate.errors import MAX_CLASSES, InputError, listed
+from acclimate.runtime.errors import MAX_CLASSES, InputError, listed
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image, ImageOps
 
-from acclimate.errors import MAX_PIXELS, InputError, first_line
 from acclimate.readers.data import ImageFiles, digest
+from acclimate.runtime.errors import MAX_PIXELS, InputError, first_line
 
 Images = ImageFiles | np.ndarray
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from acclimate.errors import MAX_COLUMNS, InputError, first_line, listed
 from acclimate.readers.data import Data, Table, TableOptions, name_key
 from acclimate.readers.delimited import NumberedRows, read_rows, text_lines
+from acclimate.runtime.errors import MAX_COLUMNS, InputError, first_line, listed
 
 _CELLS_PER_CHUNK = 200_000
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")

@@ -6,12 +6,13 @@ from typing import Any
 
 import jinja2
 
-from acclimate.auto.findings import Findings
-from acclimate.errors import InputError
-from acclimate.files import write_files
+from acclimate.assessment.advice import next_steps
 from acclimate.readers.data import Data
 from acclimate.report import charts
 from acclimate.report.examples import examples
+from acclimate.report.findings import Findings
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.files import write_files
 
 _GENERATOR = b'<meta name="generator" content="acclimate">'
 _EVALUATION = re.compile(rb"<!-- evaluation -->.*<!-- /evaluation -->", re.DOTALL)
@@ -38,7 +39,7 @@ def render_report(summary: dict[str, Any], findings: Findings, target: Data, tex
         shares=charts.share_bars(summary["source_shares"], summary["target_shares"]),
         curves=charts.loss_curves(findings.histories),
         confusion=charts.learned_confusion(findings.trust, names),
-        columns=findings.column_shifts[:12],
+        steps=next_steps(summary),
         examples=examples(findings, names, target, text_columns),
     )
 

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from acclimate.auto.findings import FeatureSample, Findings
-from acclimate.evaluation import mistakes
+from acclimate.assessment.metrics import mistakes
+from acclimate.report.findings import FeatureSample, Findings
 from acclimate.training.loop import History
 
 # Blue and orange stand for the domains, so classes do without them.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from acclimate.auto.findings import Findings
 from acclimate.readers.cells import as_text
 from acclimate.readers.data import Data, ImageFiles, Table, kind_of
 from acclimate.readers.pictures import decode
+from acclimate.report.findings import Findings
 
 _SHOWN = 12
 

@@ -11,9 +11,9 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
-from acclimate import ranks
-from acclimate.errors import InputError
-from acclimate.files import remove_leftovers, write_files
+from acclimate.runtime import ranks
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.files import remove_leftovers, write_files
 
 _RUN = "run.json"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from acclimate.rows import Tensors
+from acclimate.runtime.rows import Tensors
 
 Update = Callable[[list[Tensors], list[Tensor]], Tensor]
 

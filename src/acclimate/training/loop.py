@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from acclimate import ranks
-from acclimate.errors import InputError
-from acclimate.hardware import repeatable_convolutions, seeded
-from acclimate.progress import progress_bar
-from acclimate.rows import Rows, Tensors, ahead
+from acclimate.runtime import ranks
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.hardware import repeatable_convolutions, seeded
+from acclimate.runtime.progress import progress_bar
+from acclimate.runtime.rows import Rows, Tensors, ahead
 from acclimate.training.checkpoints import Checkpoints
 from acclimate.training.objective import Objective
 from acclimate.training.recipes import Recipe

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from acclimate.errors import InputError
-from acclimate.network import Neck
+from acclimate.runtime.errors import InputError
+from acclimate.training.network import Neck
 from acclimate.training.recipes import COMPILE_PHOTOS_FROM, Recipe
 
 _EPOCH = 937  # batches of 64 in MNIST

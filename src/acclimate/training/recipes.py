@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from acclimate.errors import InputError
-from acclimate.network import Neck
+from acclimate.runtime.errors import InputError
+from acclimate.training.network import Neck
 from acclimate.training.objective import Objective
 
 COMPILE_PHOTOS_FROM = 15_000  # ResNet-50 on an H100 takes that many steps to win back its minute of compiling
@@ -42,7 +42,7 @@ class Recipe:
     steps: int
     batch_size: int = 64
     warm_up: float = 0.3
-    """Source-only steps before the others, as a share of `steps`. At 0, candidates start from a new network."""
+    """Source-only steps before the others, as a share of `steps`. At 0, every network starts new."""
     neck: Neck = field(default_factory=Neck)
     optimizer: str = "adamw"
     rate: float = 1e-3
@@ -63,7 +63,7 @@ class Recipe:
     per_domain: bool = True
     """Whether a named method normalises each domain by its own statistics."""
     reweight: bool = True
-    """Whether a named method draws source classes at the target's estimated shares."""
+    """Whether a named method draws source classes at the target's estimated proportions."""
     method_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     evidence_rows: int = 4000
     """How many rows of each domain the label-free evidence comes from."""
@@ -83,11 +83,6 @@ class Recipe:
         return replace(
             self, **{name: value.item() if isinstance(value, np.generic) else value for name, value in settings.items()}
         )
-
-    @property
-    def warm_up_steps(self) -> int:
-        """The estimates need a source-only network, so a brief one is trained even if no candidate starts from it."""
-        return round(self.steps * self.warm_up) if self.warm_up else min(self.steps, max(200, self.steps // 20))
 
     def optimizer_for(self, objective: Objective) -> torch.optim.Optimizer:
         backbone = set(objective.network.backbone.parameters())

@@ -19,16 +19,3 @@ def batches(
             pending = np.concatenate([pending, rows])
         yield pending[:size]
         pending = pending[size:]
-
-
-def held_out(labels: np.ndarray, rng: np.random.Generator, share: float = 0.2, most: int = 2000) -> np.ndarray:
-    """A mask over about `share` of each class. A class with one row keeps it."""
-    share = min(share, most / len(labels))
-    order = rng.permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    counts = np.bincount(labels)
-    place_in_class = np.arange(len(labels)) - np.repeat(np.cumsum(counts) - counts, counts)
-    quota = np.minimum(np.ceil(share * counts), counts - 1)
-    mask = np.zeros(len(labels), bool)
-    mask[order] = place_in_class < np.repeat(quota, counts)
-    return mask

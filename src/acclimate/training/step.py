@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from acclimate import ranks
-from acclimate.hardware import autocast
-from acclimate.rows import Tensors, to_device
+from acclimate.runtime import ranks
+from acclimate.runtime.hardware import autocast
+from acclimate.runtime.rows import Tensors, to_device
 from acclimate.training.graphs import Replayed, may_replay
 from acclimate.training.objective import Objective
 from acclimate.training.recipes import Recipe

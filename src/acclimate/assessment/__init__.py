@@ -1,0 +1,1 @@
+"""How far to trust a model. Arrays in, typed results out, and no torch."""

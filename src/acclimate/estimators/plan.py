@@ -1,0 +1,97 @@
+"""What the user asked for, checked and completed with the defaults for this data."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from acclimate.encoders import Encoder, Photos, Signals, SmallImages, choose_encoder
+from acclimate.learners.own import check_estimator
+from acclimate.learners.source import SOURCE_ONLY
+from acclimate.methods.registry import MethodFactory, build_method, method_name
+from acclimate.readers.domains import Domains
+from acclimate.runtime import ranks
+from acclimate.runtime.errors import InputError
+from acclimate.runtime.hardware import choose_device
+from acclimate.tasks.classification import Classification
+from acclimate.training.presets import find_preset
+from acclimate.training.recipes import COMPILE_PHOTOS_FROM, Recipe, default_recipe
+
+AUTO = "auto"
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Classification
+    method: str | MethodFactory
+    encoder: Encoder
+    own_backbone: nn.Module | None
+    own_estimator: Any
+    recipe: Recipe
+    device: torch.device
+    seed: int
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the user named one way to adapt."""
+        return self.method not in (AUTO, SOURCE_ONLY)
+
+    def identity(self) -> list[Any]:
+        """What a resumed run must share with the one before."""
+        parts = method_name(self.method), self.task.metric, repr(self.own_estimator)
+        return [*parts, asdict(self.encoder), asdict(self.recipe), self.seed, ranks.size()]
+
+
+def make_plan(asked: Mapping[str, Any], domains: Domains) -> Plan:
+    """`asked` holds an estimator's parameters."""
+    preset = find_preset(asked["recipe"]) if asked["recipe"] else None
+    method = check_method(preset.method if preset and asked["method"] == AUTO else asked["method"])
+    if domains.target is None and method not in (AUTO, SOURCE_ONLY):
+        raise InputError("Adapting needs unlabelled data: call fit(X, y, X_target=...).")
+    backbone = preset.backbone if preset and asked["backbone"] == AUTO else asked["backbone"]
+    own = backbone if isinstance(backbone, nn.Module) else None
+    finetune = bool(asked["finetune"]) or (preset is not None and preset.finetune)
+    encoder = choose_encoder(domains.sources, domains.layout.roles, str(backbone) if own is None else None, finetune)
+
+    budget = {name: asked[name] for name in ("steps", "batch_size") if asked[name] is not None}
+    recipe = (preset.recipe if preset else _recipe_for(encoder, domains)).with_settings(
+        {**(asked["settings"] or {}), **budget}
+    )
+    if isinstance(encoder, Photos) and encoder.finetune:
+        encoder = replace(encoder, ten_crop=recipe.ten_crop)
+    if asked["estimator"] is not None:
+        check_estimator(asked["estimator"], on_vectors=encoder.frozen and own is None)
+    task, device = Classification(domains.classes, asked["metric"]), choose_device(asked["device"])
+    return Plan(task, method, encoder, own, asked["estimator"], recipe, device, whole_seed(asked["random_state"]))
+
+
+def check_method(method: str | MethodFactory) -> str | MethodFactory:
+    """The method under its usual name, once a small instance has shown that it can be built."""
+    if isinstance(method, str):
+        method = method.strip()
+        if (name := method.lower().replace("_", "-")) in (AUTO, SOURCE_ONLY):
+            return name
+        with torch.random.fork_rng([]):
+            build_method(method, 8, 2, {})
+    elif isinstance(method, nn.Module) or not callable(method):
+        raise InputError("method must be a name, or a class that builds a Method from (n_features, n_classes).")
+    return method
+
+
+def whole_seed(state: Any) -> int:
+    if state is None or isinstance(state, np.random.RandomState):
+        return int(ranks.from_first(torch.tensor((state or np.random.RandomState()).randint(2**31))))
+    if not isinstance(state, Integral) or not 0 <= int(state) < 2**63:
+        raise InputError(f"The seed must be a whole number of at least 0, not {state!r}.")
+    return int(state)
+
+
+def _recipe_for(encoder: Encoder, domains: Domains) -> Recipe:
+    kind = "vectors" if encoder.frozen else "scratch" if isinstance(encoder, SmallImages | Signals) else "finetune"
+    recipe = default_recipe(kind, sum(map(len, domains.labels)), len(domains.classes))
+    is_heavy = isinstance(encoder, Photos) and encoder.finetune
+    return replace(recipe, compile_from=COMPILE_PHOTOS_FROM) if is_heavy else recipe

@@ -1,0 +1,1 @@
+"""Statistics that stand in for a domain's rows, and are saved with the model. No torch."""

@@ -1,0 +1,1 @@
+"""Devices, processes, batches of rows, the cache, safe writes, progress and errors."""

@@ -1,0 +1,59 @@
+"""The trainable network: backbone → neck → head."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from acclimate.runtime.rows import Tensors
+
+BatchNorm = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
+
+
+@dataclass(frozen=True)
+class Neck:
+    """A linear layer, and what follows it. Methods see its output, so they have something to move."""
+
+    width: int = 256
+    batch_norm: bool = False
+    relu: bool = True
+    dropout: float = 0.0
+
+
+class Network(nn.Module):
+    def __init__(self, backbone: nn.Module, n_inputs: int, neck: Neck, n_outputs: int) -> None:
+        super().__init__()
+        self.backbone, self.neck_settings = backbone, neck
+        self.linear = nn.Linear(n_inputs, neck.width)
+        layers = [nn.BatchNorm1d(neck.width)] * neck.batch_norm + [nn.ReLU()] * neck.relu
+        self.neck = nn.Sequential(*layers, *[nn.Dropout(neck.dropout)] * bool(neck.dropout))
+        self.head = nn.Linear(neck.width, n_outputs)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Features and logits."""
+        features = self.neck(self.linear(self.backbone(*inputs).flatten(1)))
+        return features, self.head(features)
+
+    @property
+    def batch_norms(self) -> list[BatchNorm]:
+        return [layer for layer in self.modules() if isinstance(layer, BatchNorm)]
+
+    @torch.no_grad()
+    def absorb(self, scale: Tensor, shift: Tensor) -> None:
+        """From now on, treat x as x · scale + shift was treated. The backbone must be the identity."""
+        self.linear.bias.add_(self.linear.weight @ shift)
+        self.linear.weight.mul_(scale)
+
+    @torch.no_grad()
+    def settle(self, batches: Iterable[Tensors]) -> None:
+        """Take the statistics of batch normalisation from these batches alone."""
+        self.eval()
+        momenta = {layer: layer.momentum for layer in self.batch_norms}
+        for layer in momenta:
+            layer.reset_running_stats()
+            layer.train().momentum = None
+        for inputs in batches:
+            self(*inputs)
+        for layer, momentum in momenta.items():
+            layer.eval().momentum = momentum
