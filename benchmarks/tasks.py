@@ -111,11 +111,4 @@ SUITES = {
         ]
     ],
     "3-shot": [Task("office31", "webcam", "amazon", f"3-shot{variant}") for variant in ("", ", unused", ", alone")],
-    "alda-digits": [
-        _digits("usps", "mnist", recipe="alda-digits"),
-        _digits("mnist", "usps", recipe="alda-digits", settings={"rate": 1e-3}),
-    ],
-    "cdan-digits": [_digits(*pair, recipe="cdan-digits") for pair in permutations(["usps", "mnist"])],
-    "alda-office": _office(recipe="alda-office"),
-    "cdan-office": _office(recipe="cdan-office"),
 }

@@ -65,7 +65,17 @@ def lenet(channels: int, size: int) -> nn.Module:
     return nn.Sequential(*first, nn.Conv2d(20, 50, 5), nn.Dropout2d(0.5), nn.MaxPool2d(2), nn.ReLU(), nn.Flatten())
 
 
-NETWORKS = {"small-cnn": small_cnn, "lenet": lenet}
+def alda_cnn(channels: int, size: int) -> nn.Module:
+    """The ALDA paper's digit network, up to its last hidden layer."""
+
+    def block(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
+        return [nn.Conv2d(inputs, outputs, kernel), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+
+    layers = [*block(channels, 32, 5), nn.MaxPool2d(2), *block(32, 64, 3), *block(64, 64, 3), nn.MaxPool2d(2)]
+    return nn.Sequential(*layers, nn.Dropout2d(0.5), nn.Flatten())
+
+
+NETWORKS = {"small-cnn": small_cnn, "lenet": lenet, "alda-cnn": alda_cnn}
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,8 @@ class SmallImages(Encoder):
     channels: int
     network: str | None = "small-cnn"
     """A name in `NETWORKS`, or None for the user's module."""
+    signed: bool = False
+    """Whether pixels run from −1 to 1, as in the papers, and not from 0."""
 
     @property
     def frozen(self) -> bool:
@@ -90,7 +102,7 @@ class SmallImages(Encoder):
 
     def extractor(self) -> nn.Module:
         return nn.Sequential(
-            UnitPixels(), *([NETWORKS[self.network](self.channels, self.size)] if self.network else [])
+            UnitPixels(self.signed), *([NETWORKS[self.network](self.channels, self.size)] if self.network else [])
         )
 
     def augment(self, inputs: Tensors) -> Tensors:
@@ -121,5 +133,10 @@ class SmallImages(Encoder):
 class UnitPixels(nn.Module):
     """Pixels (n, h, w, channels) from 0 to 255 → float (n, channels, h, w) from 0 to 1, channels-last in memory."""
 
+    def __init__(self, signed: bool = False) -> None:
+        super().__init__()
+        self.signed = signed
+
     def forward(self, pixels: Tensor) -> Tensor:
-        return pixels.permute(0, 3, 1, 2) / 255
+        unit = pixels.permute(0, 3, 1, 2) / 255
+        return 2 * unit - 1 if self.signed else unit

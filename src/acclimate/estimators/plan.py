@@ -63,6 +63,8 @@ def make_plan(asked: Mapping[str, Any], domains: Domains) -> Plan:
     )
     if isinstance(encoder, Photos) and encoder.finetune:
         encoder = replace(encoder, ten_crop=recipe.ten_crop)
+    if preset and isinstance(encoder, SmallImages) and own is None:
+        encoder = replace(encoder, signed=True)
     if asked["estimator"] is not None:
         check_estimator(asked["estimator"], on_vectors=encoder.frozen and own is None)
     task, device = Classification(domains.classes, asked["metric"]), choose_device(asked["device"])

@@ -13,7 +13,7 @@ from acclimate.learners.base import Predictor
 from acclimate.learners.problem import RAW, STANDARDISED, Problem
 from acclimate.methods import ALDA, Method
 from acclimate.methods.registry import MethodFactory, build_method, method_name
-from acclimate.profiles.source import SAME_PROPORTIONS, Alignment
+from acclimate.profiles.source import SAME_PROPORTIONS, Alignment, SourceProfile
 from acclimate.readers.data import spread
 from acclimate.runtime.hardware import seeded
 from acclimate.runtime.rows import Rows, Tensors
@@ -107,7 +107,7 @@ class Adapting:
     def assumes(self) -> str | None:
         return SAME_PROPORTIONS if self.proportions is None else None
 
-    def fit(self, problem: Problem) -> Predictor:
+    def fit(self, problem: Problem | None = None) -> Predictor:
         trainer = self.trainer
         network, recipe = trainer.start()
         with seeded(trainer.seed_for(self.name), trainer.device):
@@ -116,28 +116,31 @@ class Adapting:
                 for _ in trainer.sources
             ]
         # Fixed vectors are normalised once, in front of the network. A backbone has batch normalisation for it.
-        proportions = problem.profile.proportions if self.proportions is None else self.proportions
-        align = self.per_domain and trainer.on_vectors
-        alignment = problem.profile.alignment(problem.vectors, proportions) if align else None
-        separate = self.per_domain and bool(network.batch_norms)
-        streams = [self._source_stream(source, problem, align) for source in trainer.sources]
+        profile = problem.profile if problem and self.per_domain and trainer.on_vectors else None
+        alignment = None
+        if problem and profile:
+            proportions = profile.proportions if self.proportions is None else self.proportions
+            alignment = profile.alignment(problem.vectors, proportions)
+        separate = (self.per_domain or recipe.separate_passes) and bool(network.batch_norms)
+        streams = [self._source_stream(source, profile) for source in trainer.sources]
         streams.append(Stream(_moved(trainer.target, alignment), recipe.batch_size))
 
         history = trainer.train(self.name, network, streams, recipe, methods, separate_domains=separate)
         source_features = trainer.apply(network, trainer.shown.rows)
         if alignment:
             network.absorb(*(torch.from_numpy(part).to(trainer.device) for part in alignment))
-        if separate and len(trainer.target) >= _LEAST_ROWS_TO_SETTLE:
+        if separate and self.per_domain and len(trainer.target) >= _LEAST_ROWS_TO_SETTLE:
             self._settle(network, recipe)
         trainer.log[self.name] = Training(history, source_features, self._alda_trust(network, methods))
         return NetworkPredictor(network, trainer.preparation.encoder.views)
 
-    def _source_stream(self, source: Labelled, problem: Problem, align: bool) -> Stream:
+    def _source_stream(self, source: Labelled, profile: SourceProfile | None) -> Stream:
+        """With a `profile`, each of several sources is standardised to it."""
         trainer, rows = self.trainer, source.rows
         own = np.bincount(source.labels, minlength=trainer.task.n_outputs) / len(source.labels)
-        if align and len(trainer.sources) > 1:
+        if profile and len(trainer.sources) > 1:
             vectors = trainer.outputs(lambda batch: batch, rows.subset(spread(len(rows), trainer.recipe.evidence_rows)))
-            rows = _moved(rows, problem.profile.alignment(vectors, own))
+            rows = _moved(rows, profile.alignment(vectors, own))
         weights = None if self.proportions is None else self.proportions[source.labels] / own[source.labels]
         return Stream(rows, trainer.recipe.batch_size, source.labels, weights)
 

@@ -22,7 +22,11 @@ class ALDA(Adversarial):
         loss: the loss inside L_T, "unhinged" or "cross-entropy".
         regularize, correct: switch L_reg and L_T off, for the paper's ablation.
         reversal: multiplies the reversed gradient alone, so that L_T can outweigh it.
+        correction, ramp_correction: L_T's multiplier, which may be "1/K", and whether λ multiplies it too.
+        pooled: make L_adv one mean over the source's rows and the kept target rows, not the sum of two means.
         discriminator: maps (n, n_features) to (n, n_classes) logits.
+
+    >>> loss = cross_entropy(z_s, y_s) + ALDA(256, 31, threshold=0.9)((f_s, z_s), (f_t, z_t), y_s, progress)
     """
 
     def __init__(
@@ -35,6 +39,9 @@ class ALDA(Adversarial):
         regularize: bool = True,
         correct: bool = True,
         reversal: float = 1.0,
+        correction: float | str = 1.0,
+        ramp_correction: bool = True,
+        pooled: bool = False,
         discriminator: nn.Module | None = None,
         hidden: int = 256,
         dropout: float = 0.0,
@@ -48,6 +55,9 @@ class ALDA(Adversarial):
         self.regularize = regularize
         self.correct = correct
         self.reversal = float(reversal)
+        self.correction = 1 / n_classes if correction == "1/K" else float(correction)
+        self.ramp_correction = ramp_correction
+        self.pooled = pooled
 
     def terms(self, batch: Batch) -> dict[str, Tensor]:
         source, target, n_source = batch.source, batch.target, len(batch.labels)
@@ -60,10 +70,14 @@ class ALDA(Adversarial):
         log_top = log_p.gather(1, pseudo_labels[n_source:])[:, 0]
         # A mask, not a selection: shapes stay fixed, and no rows left gives 0.
         kept = (log_top.detach().exp() > self.threshold).to(log_p.dtype)
-        kept = kept / kept.sum().clamp_min(1)
+        n_kept = kept.sum()
 
         on_source = torch.where(pseudo_labels[:n_source, 0] == batch.labels, if_right[:n_source], if_wrong[:n_source])
-        terms = {"adversarial": on_source.mean() + (kept * if_wrong[n_source:]).sum()}
+        on_target = (kept * if_wrong[n_source:]).sum()
+        if self.pooled:
+            terms = {"adversarial": (on_source.sum() + on_target) / (n_source + n_kept)}
+        else:
+            terms = {"adversarial": on_source.mean() + on_target / n_kept.clamp_min(1)}
         if self.regularize:
             terms["regularizer"] = cross_entropy(self.discriminate(source.features.detach()), batch.labels)
         if self.correct:
@@ -73,7 +87,8 @@ class ALDA(Adversarial):
                 per_row = 1 - other - (trust - other) * log_top.exp()
             else:
                 per_row = -other * log_p.sum(1) - (trust - other) * log_top
-            terms["corrected"] = batch.ramp * (kept * per_row).sum()
+            weight = self.correction * (batch.ramp if self.ramp_correction else 1)
+            terms["corrected"] = weight * (kept * per_row).sum() / n_kept.clamp_min(1)
         return terms
 
     @torch.no_grad()

@@ -63,7 +63,10 @@ class CDAN(Adversarial):
         entropy_gradient: let a reversed gradient reach the logits through w, as the authors' code does.
         conditioning: "multilinear", "randomized", "concat", or "auto": multilinear up to 4096 values, then randomized.
         random_width, distribution: the randomized map's size, and "gaussian" or "uniform".
+        scale: multiplies L, for D and the features alike. The authors' code has 0.5.
         discriminator: maps (n, `condition.width`) to one logit a row.
+
+    >>> loss = cross_entropy(z_s, y_s) + CDAN(256, 31, entropy=True)((f_s, z_s), (f_t, z_t), y_s, progress)
     """
 
     def __init__(
@@ -76,6 +79,7 @@ class CDAN(Adversarial):
         conditioning: str = "auto",
         random_width: int = 1024,
         distribution: str = "gaussian",
+        scale: float = 1.0,
         discriminator: nn.Module | None = None,
         hidden: int = 256,
         dropout: float = 0.0,
@@ -92,6 +96,7 @@ class CDAN(Adversarial):
             condition = Randomized(n_features, n_classes, random_width, distribution)
         super().__init__(n_features, n_classes, (condition.width, hidden, 1), discriminator, dropout, strength)
         self.condition = condition
+        self.scale = float(scale)
         self.entropy = entropy
         self.entropy_gradient = entropy_gradient
 
@@ -100,7 +105,7 @@ class CDAN(Adversarial):
         logits = torch.cat([batch.source.logits, batch.target.logits])
         conditioned = self.condition(features, logits.detach().softmax(1).to(features.dtype))
         if not self.entropy:
-            return {"domain": self.domain_loss(conditioned, len(batch.labels))}
+            return {"domain": self.scale * self.domain_loss(conditioned, len(batch.labels))}
         logits = scale_gradient(logits, -batch.ramp) if self.entropy_gradient else logits.detach()
         weights = certainty(logits).tensor_split([len(batch.labels)])
-        return {"domain": self.domain_loss(conditioned, len(batch.labels), tuple(map(mean_one, weights)))}
+        return {"domain": self.scale * self.domain_loss(conditioned, len(batch.labels), tuple(map(mean_one, weights)))}

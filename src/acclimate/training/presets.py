@@ -1,6 +1,6 @@
 """The two papers' own recipes, by name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from acclimate.runtime.errors import InputError
@@ -18,60 +18,65 @@ class Preset:
     recipe: Recipe
 
 
-def _method_settings(hidden: int, threshold: float) -> dict[str, dict[str, Any]]:
+def _method_settings(hidden: int, **alda: Any) -> dict[str, dict[str, Any]]:
+    """Where the authors' code departs from their equations."""
     discriminator = {"hidden": hidden, "dropout": 0.5}
-    cdan = {**discriminator, "conditioning": "multilinear"}
+    cdan = {**discriminator, "conditioning": "multilinear", "scale": 0.5}
     return {
-        "alda": {**discriminator, "threshold": threshold},
+        "alda": {**discriminator, "correction": "1/K", "pooled": True, **alda},
         "cdan": cdan,
         "cdan-e": {**cdan, "entropy_gradient": True},
     }
 
 
-_DIGITS = Recipe(
-    steps=50 * _EPOCH,
-    warm_up=0,
-    weight_decay=5e-4,
-    schedule="halving",
-    halve_every=6 * _EPOCH,
-    augment=False,
-    per_domain=False,
-    reweight=False,
-    method_settings=_method_settings(hidden=500, threshold=0.6),
-)
-_OFFICE = Recipe(
-    steps=10_000,
-    batch_size=36,
-    warm_up=0,
-    optimizer="nesterov",
-    rate=1e-2,
-    backbone_rate=0.1,
-    weight_decay=5e-4,
-    schedule="inverse",
-    ramp_steps=10_000,
-    per_domain=False,
-    reweight=False,
-    ten_crop=True,
-    evidence_rows=1000,
-    compile_from=COMPILE_PHOTOS_FROM,
-    method_settings=_method_settings(hidden=1024, threshold=0.9),
-)
-_ALDA_DIGITS = replace(
-    _DIGITS,
-    steps=48 * _EPOCH,
-    warm_up=2 / 48,
-    neck=Neck(256, batch_norm=True, dropout=0.5),
-    optimizer="adam",
-    rate=2e-4,
-    per_domain=True,
-)
-_CDAN_DIGITS = replace(_DIGITS, neck=Neck(500, dropout=0.5), optimizer="sgd", rate=1e-2)
+def _digits(source_only_epochs: int, **settings: Any) -> Recipe:
+    epochs = 50 - source_only_epochs
+    return Recipe(
+        steps=epochs * _EPOCH,
+        warm_up=source_only_epochs / epochs,
+        weight_decay=5e-4,
+        schedule="halving",
+        halve_every=6 * _EPOCH,
+        method_decay=False,
+        ramp_steps=10_000,
+        augment=False,
+        per_domain=False,
+        reweight=False,
+        method_settings=_method_settings(500, threshold=0.6, ramp_correction=False),
+        **settings,
+    )
+
+
+def _office(neck: int, **settings: Any) -> Recipe:
+    return Recipe(
+        steps=10_000,
+        batch_size=36,
+        warm_up=0,
+        neck=Neck(neck, relu=False),
+        optimizer="nesterov",
+        rate=1e-2,
+        backbone_rate=0.1,
+        weight_decay=1e-3,
+        schedule="inverse",
+        ramp_steps=10_000,
+        per_domain=False,
+        reweight=False,
+        ten_crop=True,
+        evidence_rows=1000,
+        stretch=10,
+        compile_from=COMPILE_PHOTOS_FROM,
+        method_settings=_method_settings(1024, threshold=0.9),
+        **settings,
+    )
+
 
 PRESETS = {
-    "alda-digits": Preset("alda", "small-cnn", False, _ALDA_DIGITS),
-    "cdan-digits": Preset("cdan-e", "lenet", False, _CDAN_DIGITS),
-    "alda-office": Preset("alda", "resnet50.tv_in1k", True, replace(_OFFICE, neck=Neck(512, relu=False))),
-    "cdan-office": Preset("cdan-e", "resnet50.tv_in1k", True, replace(_OFFICE, neck=Neck(256, relu=False))),
+    "alda-digits": Preset("alda", "alda-cnn", False, _digits(2, optimizer="adam", rate=2e-4, separate_passes=True)),
+    "cdan-digits": Preset(
+        "cdan-e", "lenet", False, _digits(1, neck=Neck(500, dropout=0.5), optimizer="sgd", rate=1e-2)
+    ),
+    "alda-office": Preset("alda", "resnet50.tv_in1k", True, _office(512, separate_passes=True)),
+    "cdan-office": Preset("cdan-e", "resnet50.tv_in1k", True, _office(256)),
 }
 
 

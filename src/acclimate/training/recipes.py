@@ -31,7 +31,7 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     **dict.fromkeys(["steps", "batch_size", "ramp_steps", "halve_every", "compile_from"], _COUNT),
     **dict.fromkeys(["rate", "backbone_rate", "method_rate", "weight_decay", "warm_up", "noise"], _AMOUNT),
     **dict.fromkeys(["momentum", "label_smoothing"], _SHARE),
-    **dict.fromkeys(["augment", "ten_crop", "per_domain", "reweight"], _SWITCH),
+    **dict.fromkeys(["augment", "ten_crop", "per_domain", "separate_passes", "reweight", "method_decay"], _SWITCH),
     "optimizer": ("adamw, adam, sgd or nesterov", lambda value: value in ("adamw", "adam", "sgd", "nesterov")),
     "schedule": ("cosine, halving or inverse", lambda value: value in ("cosine", "halving", "inverse")),
 }
@@ -49,12 +49,16 @@ class Recipe:
     backbone_rate: float = 1.0
     """The backbone's learning rate, as a multiple of `rate`."""
     method_rate: float = 1.0
+    method_decay: bool = True
+    """Whether the schedule applies to a method's discriminator too."""
     momentum: float = 0.9
     weight_decay: float = 0.01
     schedule: str = "cosine"
     ramp_steps: int | None = None
     """The step at which `progress` reaches 1, if not the last."""
     halve_every: int = 1000
+    steps_before: int = 0
+    """The source-only steps that the halving counts too."""
     label_smoothing: float = 0.0
     noise: float | None = 0.0
     """The deviation of noise added to scaled feature vectors. None lets the held-out source rows choose."""
@@ -62,6 +66,8 @@ class Recipe:
     ten_crop: bool = False
     per_domain: bool = True
     """Whether a named method normalises each domain by its own statistics."""
+    separate_passes: bool = False
+    """Whether each domain has its own forward pass even so, which leaves running statistics that mix them."""
     reweight: bool = True
     """Whether a named method draws source classes at the target's estimated proportions."""
     method_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
@@ -86,14 +92,17 @@ class Recipe:
 
     def optimizer_for(self, objective: Objective) -> torch.optim.Optimizer:
         backbone = set(objective.network.backbone.parameters())
-        groups: dict[float, list[torch.nn.Parameter]] = {}
+        groups: dict[tuple[float, bool], list[torch.nn.Parameter]] = {}
         for name, parameter in objective.named_parameters():
-            multiple = (
-                self.method_rate if name.startswith("methods.") else self.backbone_rate if parameter in backbone else 1
-            )
+            group = self.backbone_rate if parameter in backbone else 1, True
             if parameter.requires_grad:
-                groups.setdefault(multiple, []).append(parameter)
-        parameters = [{"params": members, "lr": self.rate * multiple} for multiple, members in groups.items()]
+                groups.setdefault(
+                    (self.method_rate, self.method_decay) if name.startswith("methods.") else group, []
+                ).append(parameter)
+        parameters = [
+            {"params": members, "lr": self.rate * multiple, "decays": decays}
+            for (multiple, decays), members in groups.items()
+        ]
         shared: dict[str, Any] = {"weight_decay": self.weight_decay, "fused": True}
         if self.optimizer in ("sgd", "nesterov"):
             return torch.optim.SGD(parameters, momentum=self.momentum, nesterov=self.optimizer == "nesterov", **shared)
@@ -102,7 +111,7 @@ class Recipe:
 
     def rate_factor(self, step: int) -> float:
         if self.schedule == "halving":
-            return 0.5 ** (step // self.halve_every)
+            return 0.5 ** ((self.steps_before + step) // self.halve_every)
         if self.schedule == "inverse":
             return (1 + 0.001 * step) ** -0.75
         rising = min(1, (step + 1) / (0.03 * self.steps))

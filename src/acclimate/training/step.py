@@ -39,7 +39,7 @@ class Step:
     def __call__(self, number: int, inputs: list[Tensors], labels: list[Tensor]) -> Tensor:
         factor = self._recipe.rate_factor(number)
         for group, rate in zip(self._optimizer.param_groups, self._rates, strict=True):
-            group["lr"] = _assigned(group["lr"], rate * factor)
+            group["lr"] = _assigned(group["lr"], rate * factor if group["decays"] else rate)
         self._update.progress = _assigned(self._update.progress, self._recipe.progress(number))
         return self._run(
             [tuple(to_device(tensor, self._device) for tensor in batch) for batch in inputs],

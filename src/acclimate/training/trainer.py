@@ -111,6 +111,7 @@ class Trainer:
         tried = []
         for number, recipe in enumerate(recipes):
             network, shortened = self._new_network(), replace(recipe, steps=round(recipe.steps * recipe.warm_up))
+            recipe = replace(recipe, steps_before=shortened.steps)
             stream = Stream(kept.rows, recipe.batch_size, kept.labels, weights)
             self.train("the warm-up" + " again" * number, network, [stream], shortened, [])
             if len(recipes) == 1 or not len(held.labels):
