@@ -22,7 +22,6 @@ from suite import in_processes, recorded
 
 from acclimate.assessment import estimate
 from acclimate.selection import choice, constants
-from acclimate.selection.constants import Constants
 from acclimate.selection.evidence import Evidence
 
 ROWS, MOST_CANDIDATES = 250, 9
@@ -123,12 +122,12 @@ def fit_constants(runs):
     by_chance = [estimate.sampling_error(seen, value) for (seen, _), value in zip(made, accuracy - errors, strict=True)]
     risks = [estimate.risks(seen) for seen, _ in made]
     reach = quantile_fit(risks, np.abs(errors) - by_chance, weights * real, COVERAGE, least=0)
-    return Constants(fitted.choice, scale, helped_from, by_correction, reach)
+    return replace(fitted, gain=scale, helped_from=helped_from, accuracy=by_correction, reach=reach)
 
 
 def replay(run, fitted):
     made, plain = run.choose(fitted), run.evidence.candidates[0].probabilities
-    assessor = estimate.Assessor.of(run.evidence, made, run.facts["ceiling"], fitted)
+    assessor = estimate.Assessor.of(run.evidence, made, run.facts["ceiling"], fitted, run.facts["unknown"])
     model = plain if made.chosen == [0] else made.consensus
     guess, unadapted = assessor.estimate(model), assessor.estimate(plain)
     is_binary = run.facts.get("lightgbm_auc") is not None
@@ -189,6 +188,11 @@ def show(table):
         print(f"\n{title}\n{part.round(1).to_string()}")
 
 
+def write_constants(fitted):
+    rounded = json.loads(json.dumps(asdict(fitted)), parse_float=lambda text: round(float(text), 3))
+    Path(constants.__file__).with_suffix(".json").write_text(json.dumps(rounded, indent=2) + "\n")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("records", type=Path)
@@ -204,11 +208,7 @@ def main():
         )
     )
     if arguments.write:
-        rounded = json.loads(
-            json.dumps(asdict(fit_constants([Run.of(path) for path in paths]))),
-            parse_float=lambda text: round(float(text), 3),
-        )
-        Path(constants.__file__).with_suffix(".json").write_text(json.dumps(rounded, indent=2) + "\n")
+        write_constants(fit_constants([Run.of(path) for path in paths]))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from tasks import ACTIVITY, HOSPITALS
 
+from acclimate.readers.data import TableOptions
 from acclimate.readers.folders import read_folder
 
 SYNTHETIC = ("no shift", "label shift", "drift", "drift and label shift")
@@ -59,7 +60,7 @@ class Pair:
 
 def _read(path, label):
     if path.is_dir():
-        images = read_folder(path, labelled=True)
+        images = read_folder(path, TableOptions(), labelled=True)
         return list(images.inputs.paths), images.labels
     if path.suffix == ".npz":
         return np.load(path)["X"], np.load(path)["y"]
@@ -67,7 +68,7 @@ def _read(path, label):
     return frame.drop(columns=label), frame[label].to_numpy()
 
 
-def suite(data, task="classification", kinds=("tables", "images", "text", "signals")):
+def suite(data, task="classification", kinds=("tables", "images", "text", "signals", "audio")):
     rows = pd.read_csv(data / "suite" / "tasks.csv")
     for row in rows[(rows.task == task) & rows.kind.isin(kinds)].itertuples():
         suffix = {"tables": ".csv.gz", "text": ".csv.gz", "signals": ".npz"}.get(row.kind, "")

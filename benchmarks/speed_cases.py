@@ -153,12 +153,12 @@ def images_plain(data, device):
 
 def images_ours(data, device):
     from acclimate.encoders import Photos
-    from acclimate.readers.data import ImageFiles
+    from acclimate.readers.data import MediaFiles
     from acclimate.runtime.hardware import choose_device
 
     encoder, files, chosen = Photos.of(DINO, False), image_files(data), choose_device(device)
     return timed(
-        lambda count: encoder.embed(ImageFiles(files[-count:] if count > 1 else files[:1]), chosen),
+        lambda count: encoder.embed(MediaFiles(files[-count:] if count > 1 else files[:1]), chosen),
         len(files) - 1,
         device,
     )

@@ -66,11 +66,11 @@ def record(data, folder, pair):
     started = time.perf_counter()
     domains = read_domains(TableOptions(), [(X, y)], X_new)
     fitted = fit(domains, make_plan(acclimate.AdaptiveClassifier().get_params(), domains))
-    seconds, evidence = time.perf_counter() - started, fitted.evidence
+    seconds, evidence = time.perf_counter() - started, fitted.solution.evidence
     np.savez(
         path,
         outputs=[candidate.probabilities for candidate in evidence.candidates],
-        truth=match_labels(y_new, domains.classes)[fitted.findings().rows],
+        truth=match_labels(y_new, domains.classes)[fitted.job.sample.positions],
         nearest=evidence.nearest,
         source_proportions=evidence.source_proportions,
     )
@@ -78,7 +78,8 @@ def record(data, folder, pair):
         **{name: getattr(pair, name) for name in ("kind", "dataset", "name", "group")},
         **(default_lightgbm(*loaded) if pair.kind == "tables" else {}),
         "seconds": seconds,
-        "ceiling": fitted.survey.ceiling,
+        "ceiling": fitted.job.survey.ceiling,
+        "unknown": fitted.summary["unknown_share"],
         "candidates": [asdict(replace(candidate, probabilities=None)) for candidate in evidence.candidates],
         "evidence": {
             "held_out": asdict(evidence.held_out),

@@ -9,7 +9,7 @@ import numpy as np
 
 from acclimate.readers import read
 from acclimate.readers.data import Data, TableOptions
-from acclimate.readers.domains import Layout
+from acclimate.readers.layout import Layout
 
 LABEL_COLUMNS = {"gas": "gas", "heart": "disease", "reviews": "label"}
 OFFICE = list(permutations(["amazon", "webcam", "dslr"], 2))
@@ -84,6 +84,7 @@ SUITES = {
     "office": _office(),
     "office-resnet50": _office(backbone="resnet50.tv_in1k"),
     "office-siglip2": _office(backbone="google/siglip2-base-patch16-224"),
+    "office-siglip2-unnamed": _office(backbone="google/siglip2-base-patch16-224", class_names="off"),
     "office-finetuned": _office(finetune=True),
     "office-resnet50-finetuned": _office(backbone="resnet50.tv_in1k", finetune=True),
     "office-long-tailed": _office("long-tailed"),

@@ -11,7 +11,7 @@ from acclimate import AdaptiveClassifier, InputError, load
 from acclimate.encoders import Photos
 from acclimate.encoders.inference import for_inference
 from acclimate.readers import read
-from acclimate.readers.data import ImageFiles, TableOptions
+from acclimate.readers.data import MediaFiles, TableOptions
 from acclimate.readers.pictures import decode
 from acclimate.runtime.cache import FeatureCache
 
@@ -20,7 +20,7 @@ GREY = np.add.outer(np.arange(32) * 6, np.arange(32)).astype(np.uint8)
 
 
 def seen(path):
-    return decode(ImageFiles([str(path)]), 0, 32, 3, None).astype(int)
+    return decode(MediaFiles([str(path)]), 0, 32, 3, None).astype(int)
 
 
 def labelled(path):
@@ -190,7 +190,7 @@ def test_the_cache_goes_by_content_and_survives_damage(tmp_path, tiny_vit, tiny_
 
     def embed(backbone=tiny_vit):
         decoded.clear()
-        return Photos.of(backbone, False).embed(ImageFiles(list(map(str, paths))), CPU)
+        return Photos.of(backbone, False).embed(MediaFiles(list(map(str, paths))), CPU)
 
     first = embed()
     paths[0] = paths[0].rename(tmp_path / "renamed.png")

@@ -10,8 +10,9 @@ from samples import domains_of, patients, refuse, succeed
 from acclimate import AdaptiveClassifier, InputError
 from acclimate.encoders import choose_encoder
 from acclimate.readers import read
-from acclimate.readers.cells import as_days, as_numbers
 from acclimate.readers.data import TableOptions
+from acclimate.readers.dates import as_days
+from acclimate.readers.numbers import as_numbers
 from acclimate.storage.predictions import as_cell
 
 FRAME = patients()

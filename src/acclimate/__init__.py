@@ -1,14 +1,14 @@
-"""Unsupervised domain adaptation: a classifier for your unlabelled data, and how far to trust it."""
+"""Unsupervised domain adaptation: a model for your unlabelled data, and how far to trust it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from acclimate.runtime.errors import InputError
+from acclimate.runtime.errors import AcclimateWarning, InputError
 
 if TYPE_CHECKING:
-    from acclimate.estimators import AdaptiveClassifier, load
+    from acclimate.estimators import AdaptiveClassifier, AdaptiveRegressor, Target, load
 
-__all__ = ["AdaptiveClassifier", "InputError", "load"]
+__all__ = ["AcclimateWarning", "AdaptiveClassifier", "AdaptiveRegressor", "InputError", "Target", "load"]
 
 
 def __getattr__(name: str) -> Any:

@@ -33,20 +33,30 @@ class Assessor:
     choice: Choice
     blend: Estimate
     constants: Constants
+    unknown: float = 0.0
 
     @staticmethod
-    def of(evidence: Evidence, choice: Choice, ceiling: float = 1.0, constants: Constants = FITTED) -> "Assessor":
-        """`ceiling` is what the source's own accuracy would be without the columns that the target has lost."""
+    def of(
+        evidence: Evidence, choice: Choice, ceiling: float = 1.0, constants: Constants = FITTED, unknown: float = 0.0
+    ) -> "Assessor":
+        """`ceiling` is what the source's own accuracy would be without the columns that the target has lost.
+
+        `unknown` is the proportion of rows that fit no class.
+        """
         unharmed = confidence(evidence, choice) + weighed(corrections(evidence, choice), constants.accuracy)
+        if evidence.rehearsal and evidence.shift:
+            unharmed += evidence.rehearsal.belief * float(np.median(evidence.rehearsal.misses))
+        ceiling = min(ceiling, (1 - unknown) * evidence.held_out.accuracy) if unknown else ceiling
         accuracy = float(np.clip(min(unharmed, ceiling), 0, 1))
         reach = sampling_error(evidence, accuracy) + weighed(risks(evidence), constants.reach)
-        return Assessor(evidence, choice, Estimate(accuracy, reach + max(0, unharmed - ceiling) / 4), constants)
+        return Assessor(
+            evidence, choice, Estimate(accuracy, reach + max(0, unharmed - ceiling) / 2), constants, unknown
+        )
 
     def estimate(self, probabilities: np.ndarray) -> Estimate:
         """From the blend's estimate, by where the two differ. Labelled rows are not used."""
-        gain = self.constants.gain * self.choice.expected_gain(
-            probabilities, self.choice.consensus, self.evidence.balanced
-        )
+        known = probabilities[:, : self.choice.consensus.shape[1]]  # labels may have named more classes
+        gain = self.constants.gain * self.choice.expected_gain(known, self.choice.consensus, self.evidence.balanced)
         return Estimate(float(np.clip(self.blend.accuracy + gain, 0, 1)), self.blend.reach + abs(gain) / 3)
 
     def informed(self, probabilities: np.ndarray) -> Estimate:

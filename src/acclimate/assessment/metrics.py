@@ -72,3 +72,16 @@ def _probability_scores(probabilities: np.ndarray, truth: np.ndarray) -> dict[st
 def mistakes(confusion: dict[str, dict[str, int]]) -> list[tuple[str, str, int]]:
     """Each true class, a class that it was taken for, and on how many rows."""
     return [(truth, name, count) for truth, row in confusion.items() for name, count in row.items() if name != truth]
+
+
+def evaluate_amounts(predicted: np.ndarray, interval: np.ndarray, amounts: np.ndarray) -> dict[str, Any]:
+    """`interval` is each row's at 90%."""
+    return {
+        "rmse": float(metrics.root_mean_squared_error(amounts, predicted)),
+        "mae": float(metrics.mean_absolute_error(amounts, predicted)),
+        "bias": float(np.mean(predicted - amounts)),
+        "r2": float(metrics.r2_score(amounts, predicted)) if len(amounts) > 1 else None,
+        "deviation": float(amounts.std()),
+        "interval_coverage": float(np.mean((interval[:, 0] <= amounts) & (amounts <= interval[:, 1]))),
+        "n": len(amounts),
+    }

@@ -7,6 +7,7 @@ import numpy as np
 from acclimate import scores
 from acclimate.assessment.drift import ColumnDrift
 from acclimate.assessment.estimate import Assessor, Effect
+from acclimate.runtime.errors import Quoting, listed
 from acclimate.selection.choice import COLLAPSED, collapsed
 
 NO_TARGET = "No target was given, so nothing was adapted and the estimate is for the source."
@@ -32,22 +33,17 @@ class CandidateRow(TypedDict):
 
 
 class Summary(TypedDict):
+    """What every run has. `ClassFacts` or `AmountFacts` add to it."""
+
+    task: str
     method: str
     metric: str
     chosen: list[str]
     reason: str
     effect: Effect
     verdict: str
-    estimated_accuracy: float
-    estimated_accuracy_range: list[float]
-    source_only_estimated_accuracy: float
-    held_out_source_accuracy: float
     shift: Shift
     columns: list[ColumnDrift]
-    classes: list[Any]
-    source_shares: dict[str, float]
-    target_shares: dict[str, float]
-    candidates: list[CandidateRow]
     warnings: list[str]
     data: str
     source_rows: list[int]
@@ -57,6 +53,38 @@ class Summary(TypedDict):
     seed: int
     notes: list[str]
     demo: NotRequired[str]
+
+
+class Facts(TypedDict):
+    """The part of a summary that a task's own steps give."""
+
+    metric: str
+    chosen: list[str]
+    reason: str
+    effect: Effect
+    verdict: str
+    warnings: list[str]
+
+
+class ClassFacts(Facts):
+    estimated_accuracy: float
+    estimated_accuracy_range: list[float]
+    source_only_estimated_accuracy: float
+    held_out_source_accuracy: float
+    unknown_share: float
+    classes: list[Any]
+    source_shares: dict[str, float]
+    target_shares: dict[str, float]
+    candidates: list[CandidateRow]
+
+
+class AmountFacts(Facts):
+    estimated_rmse: float
+    estimated_rmse_range: list[float]
+    source_only_estimated_rmse: float
+    held_out_source_rmse: float
+    outcome: dict[str, float]
+    candidates: list[dict[str, Any]]
 
 
 def verdict(effect: Effect, gain: float) -> str:
@@ -69,14 +97,15 @@ def verdict(effect: Effect, gain: float) -> str:
     return "It is unsure whether adapting helped: any gain is too small to tell without labels."
 
 
-def describe_shift(separability: float, share_distance: float) -> Shift:
+def describe_shift(separability: float, share_distance: float | None) -> Shift:
+    proportions = "" if share_distance is None else f", and the class proportions differ by about {share_distance:.0%}"
     size = "small" if separability < 0.65 else "moderate" if separability < 0.9 else "large"
     return Shift(
         size=size,
         separability=separability,
-        class_share_distance=share_distance,
+        class_share_distance=share_distance or 0.0,
         description=f"The shift is {size}: a row's domain can be told {separability:.0%} of the time (50% is "
-        f"chance), and the class proportions differ by about {share_distance:.0%}.",
+        f"chance){proportions}.",
     )
 
 
@@ -103,12 +132,16 @@ def candidate_rows(assessor: Assessor, chosen: list[str]) -> list[CandidateRow]:
     return rows
 
 
+def unknown_warnings(share: float, examples: list[str]) -> list[str]:
+    sentence = f"About {share:.0%} of the rows fit no class of the source, and the estimate counts them as errors."
+    return [Quoting(f"{sentence[:-1]}, where the clearest are {listed(examples[:5])}.")] if share else []
+
+
 def lost_column_warnings(columns: list[ColumnDrift]) -> list[str]:
     lost = [column for column in columns if column["lost"]]
     found = [
         f"The column {column['name']!r} is empty, stuck or spelt in new ways in {column['lost']:.0%} more of the "
-        "rows than "
-        "in the source, so the model cannot use it there. The estimate allows for that."
+        "rows than in the source, so the model cannot use it there. The estimate allows for that."
         for column in lost[:5]
     ]
     return found + [f"So are {len(lost) - 5} more columns."] * (len(lost) > 5)

@@ -1,19 +1,35 @@
 """The `acclimate` command. Heavy imports happen inside commands, so that `--help` is quick."""
 
+import io
+import logging
 import os
 import sys
 import warnings
 
 import typer
 
-from acclimate.cli.commands import app
-from acclimate.cli.printing import printable
-from acclimate.runtime.errors import InputError
+from acclimate.cli import after_fit, training, using  # noqa: F401 (each adds its commands, in this order)
+from acclimate.cli.app import app
+from acclimate.cli.printing import Notes, printable, show_warning
+from acclimate.runtime.errors import AcclimateWarning, InputError
 
 
 def main() -> None:
-    # Our own limit is below Pillow's, and gives an error that names the file.
-    warnings.filterwarnings("ignore", "Image size .* exceeds limit")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console may lack some letters
+    log = logging.getLogger("acclimate")
+    log.handlers, log.propagate = [Notes()], False
+    log.setLevel(logging.INFO)
+    with warnings.catch_warnings():
+        warnings.showwarning = show_warning
+        warnings.simplefilter("always", AcclimateWarning)
+        # Our own limit is below Pillow's, and gives an error that names the file.
+        warnings.filterwarnings("ignore", "Image size .* exceeds limit")
+        _run()
+
+
+def _run() -> None:
     try:
         app(prog_name="acclimate")
     except (InputError, OSError) as error:

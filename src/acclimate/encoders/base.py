@@ -51,13 +51,21 @@ class Encoder:
         """A new module, with pretrained weights where there are any."""
         raise NotImplementedError
 
+    def stem(self) -> nn.Module | None:
+        """A frozen module that `inputs` runs, in front of an extractor that trains."""
+        return None
+
     def embed(self, data: Any, device: torch.device) -> np.ndarray:
         """What the frozen extractor makes of the inputs, as a matrix."""
         raise NotImplementedError
 
-    def fit_scaling(self, embedded: np.ndarray) -> Scaling:
+    def name_directions(self, names: list[str], device: torch.device) -> np.ndarray | None:
+        """Where each class's name lies among the first features that `embed` gives, if the backbone reads words."""
+        return None
+
+    def fit_scaling(self, embedded: np.ndarray, linear: bool = False) -> Scaling:
         """How to scale what `embed` gives, from a sample of the source's."""
-        return Scaling.fit(embedded)
+        return Scaling.fit(embedded, linear=linear)
 
     def augment(self, inputs: Tensors) -> Tensors:
         """Random changes to a training batch that leave its labels true."""

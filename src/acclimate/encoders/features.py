@@ -36,7 +36,9 @@ class Features(Encoder):
 
     def embed(self, data: np.ndarray, device: torch.device) -> np.ndarray:
         if data.shape[1] != self.width:
-            raise InputError(f"X has {data.shape[1]} features, but the source has {self.width}.")
+            raise InputError(
+                f"X has {data.shape[1]} features, but acclimate is expecting {self.width} features as input."
+            )
         return data
 
     def example(self) -> dict[str, np.ndarray]:

@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, fields
 
 import numpy as np
 import torch
@@ -37,7 +37,10 @@ def frozen_features(
 ) -> np.ndarray:
     """A float32 vector for each content digest in `keys`. `jobs` batches the rows that the cache lacks."""
     dtype = torch.bfloat16 if fast_bf16(device) else torch.float32
-    identity = json.dumps([asdict(encoder), str(dtype), _FEATURES_VERSION])
+    # Settings at their defaults are left out, so that a new one does not empty the cache.
+    defaults = {field.name: field.default for field in fields(encoder)}
+    settings = {name: value for name, value in asdict(encoder).items() if value != defaults[name]}
+    identity = json.dumps([settings, str(dtype), _FEATURES_VERSION])
     cache = FeatureCache.of(pretrained.name, identity)
     # Taken in order of content, the batches do not depend on how the inputs were named or listed.
     row_of = dict(sorted({key: row for row, key in enumerate(keys)}.items()))

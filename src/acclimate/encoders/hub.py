@@ -2,17 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from acclimate.runtime.errors import InputError, first_line, quiet_logs
+from acclimate.runtime.errors import InputError, first_line, listed, quiet_logs
 
 # Pickled weights are never fetched.
-_WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+_WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors", "[0-9]_*/model.safetensors"]
+_DIGESTED = ["*.json", "*.txt", "*.model", "*.safetensors", "*/config.json"]
+_VOCABULARIES = ["tokenizer.json", "vocab.*", "*.model"]
+_SECONDS_FOR_THE_HUB = 4
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ class Pretrained:
         except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
             raise InputError(f"Cannot load the backbone {self.name}: {first_line(error)}") from error
 
-    def transformer(self) -> Any:
+    def transformer(self, part: Callable[[Any], Any], *, whole: bool = True) -> Any:
+        """The `part` of the model that is used. If it must be `whole`, none of its weights is drawn at random."""
         import transformers
 
         bars = transformers.utils.logging
@@ -68,12 +72,29 @@ class Pretrained:
         bars.disable_progress_bar()
         try:
             with self.loading() as folder:
-                return transformers.AutoModel.from_pretrained(
-                    folder, use_safetensors=True, trust_remote_code=False, dtype="float32"
+                model, report = transformers.AutoModel.from_pretrained(
+                    folder, use_safetensors=True, trust_remote_code=False, dtype="float32", output_loading_info=True
                 )
         finally:
             if had_bars:
                 bars.enable_progress_bar()
+        used = part(model)
+        if whole:
+            absent = {name: value for name, value in model.named_parameters() if name in report["missing_keys"]}
+            if any("pooler." in name for name in absent) and hasattr(used, "pooler"):  # classifiers come without one
+                used.pooler = None
+            needed = set(used.parameters())
+            if missing := [name for name in absent if absent[name] in needed and "mask" not in name]:
+                raise InputError(f"The backbone {self.name} lacks the weights {listed(missing, 3)}. Fetch it again.")
+        return used
+
+    def tokenizer(self) -> Any:
+        import transformers
+
+        if not _has_tokenizer(self.folder):  # transformers would make up one that knows no word
+            raise InputError(f"The backbone {self.name} has no tokenizer. Save it into the same folder.")
+        with self.loading() as folder:
+            return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
     def __getstate__(self) -> dict[str, str]:
         return {"name": self.name, "revision": self.revision}
@@ -83,16 +104,13 @@ def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
 
 
-def _lacks_tokenizer(folder: Path) -> bool:
-    config = json.loads((folder / "config.json").read_bytes())
-    return "vocab_size" in config and not any(folder.glob("tokenizer*"))
+def _has_tokenizer(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in _VOCABULARIES)
 
 
 def _folder_digest(folder: Path) -> str:
     total = hashlib.sha256()
-    for path in sorted(
-        {path for pattern in (*_WANTED, "*.safetensors", "*/config.json") for path in folder.glob(pattern)}
-    ):
+    for path in sorted({path for pattern in _DIGESTED for path in folder.glob(pattern)}):
         with path.open("rb") as file:
             total.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return total.hexdigest()
@@ -110,25 +128,28 @@ def _snapshot(repository: str, revision: str | None) -> Path:
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             super().__init__(*args, **{**kwargs, "disable": None})
 
-    failure = "it has no config.json with weights in safetensors"
-    for local in (True, False) if revision else (False, True):
-        try:
-            folder = Path(
-                huggingface_hub.snapshot_download(
-                    repository,
-                    revision=revision,
-                    allow_patterns=_WANTED,
-                    local_files_only=local,
-                    tqdm_class=TerminalOnly,
-                )
-            )
-        except Exception as error:  # the hub's client raises its own errors, its HTTP library's, and the disk's
-            if not local:
-                failure = first_line(error)
-        else:
-            if _is_complete(folder) and not (local and revision and _lacks_tokenizer(folder)):
-                return folder
+    def fetched(local: bool) -> Path:
+        options = {"allow_patterns": _WANTED, "local_files_only": local, "tqdm_class": TerminalOnly}
+        return Path(huggingface_hub.snapshot_download(repository, revision=revision, **options))  # type: ignore[call-overload]
+
+    cached = None
+    with suppress(OSError, ValueError):
+        cached = folder if _is_complete(folder := fetched(local=True)) else None
+    if cached and revision and (_has_tokenizer(cached) or b'"vocab_size"' not in (cached / "config.json").read_bytes()):
+        return cached
+    try:
+        # The download itself would wait for ever on a hub that hangs.
+        huggingface_hub.model_info(repository, revision=revision, timeout=_SECONDS_FOR_THE_HUB * (1 if cached else 8))
+        if _is_complete(folder := fetched(local=False)):
+            return folder
+        failure = "it has no config.json with weights in safetensors"
+    except Exception as error:  # the hub's client raises its own errors, its HTTP library's, and the disk's
+        failure = first_line(error).rstrip(".")
+        if isinstance(error, huggingface_hub.errors.GatedRepoError):
+            failure = "it is gated. Accept its terms on its page, and log in with `hf auth login` or HF_TOKEN"
+    if cached:
+        return cached
     raise InputError(
-        f"Cannot get the backbone {repository!r} from the model hub: {failure.rstrip('.')}. "
+        f"Cannot get the backbone {repository!r} from the model hub: {failure}. "
         "Check the name and the connection, or give a local folder with --backbone."
     )

@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from torch.nn.functional import affine_grid, grid_sample
 
 from acclimate.encoders.base import Encoder
-from acclimate.readers.data import spread
-from acclimate.readers.pictures import Images, decode, describe
+from acclimate.readers.data import MediaFiles, spread
+from acclimate.readers.pictures import Framing, Images, check_range, decode, describe
 from acclimate.runtime.rows import Rows, Tensors
 
 SMALL_UP_TO = 64
 PIXELS_NOTE = (
     "uint8 (batch, size, size, channels), grey or RGB. Apply the EXIF rotation and put transparency on white. If crop "
-    "is not null, keep the central square over that share of the shorter side. Resize bicubically."
+    "is not null, keep the central square over that share of the shorter side, or with squash that share of both "
+    "sides. Resize bicubically, unless bilinear. In deep images, white is the value that becomes 255."
 )
 
 
@@ -28,9 +29,16 @@ def survey(sources: list[Images]) -> tuple[int, int]:
     return int(np.median([side for side, _ in found])), 1 if all(grey for _, grey in found) else 3
 
 
-def image_rows(images: Images, size: int, channels: int, crop: float | None) -> Rows:
+def image_rows(images: Images, framing: Framing) -> Rows:
+    size, channels, crop = framing[:3]
+    check_range(images)
     shapes = {1: (size, size), 3: (size, size, 3)}
-    if isinstance(images, np.ndarray) and images.shape[1:] == shapes[channels] and crop in (None, 1):
+    if (
+        not isinstance(images, MediaFiles)
+        and images.dtype == np.uint8
+        and images.shape[1:] == shapes[channels]
+        and crop in (None, 1)
+    ):
         return Rows(
             len(images),
             lambda rows: (torch.from_numpy(np.ascontiguousarray(images[rows])).view(-1, size, size, channels),),
@@ -40,7 +48,7 @@ def image_rows(images: Images, size: int, channels: int, crop: float | None) -> 
         # Pillow lets go of the interpreter while it works, which only large images make worthwhile.
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             each = pool.map if size > SMALL_UP_TO else map
-            pixels = np.stack(list(each(lambda row: decode(images, row, size, channels, crop), rows)))
+            pixels = np.stack(list(each(lambda row: decode(images, row, framing), rows)))
         return (torch.from_numpy(pixels),)
 
     return Rows(len(images), take, slow=True)
@@ -88,6 +96,7 @@ class SmallImages(Encoder):
     """A name in `NETWORKS`, or None for the user's module."""
     signed: bool = False
     """Whether pixels run from −1 to 1, as in the papers, and not from 0."""
+    white: float | None = None
 
     @property
     def frozen(self) -> bool:
@@ -98,7 +107,7 @@ class SmallImages(Encoder):
         return f"{self.size}×{self.size} {colour} images, through {self.network or 'your module'}"
 
     def inputs(self, data: Images) -> Rows:
-        return image_rows(data, self.size, self.channels, None)
+        return image_rows(data, Framing(self.size, self.channels, white=self.white))
 
     def extractor(self) -> nn.Module:
         return nn.Sequential(
@@ -127,7 +136,7 @@ class SmallImages(Encoder):
         return {"pixels": np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)}
 
     def outside_graph(self) -> dict[str, Any]:
-        return {"pixels": PIXELS_NOTE, "size": self.size, "channels": self.channels, "crop": None}
+        return {"pixels": PIXELS_NOTE, **Framing(self.size, self.channels, white=self.white)._asdict()}
 
 
 class UnitPixels(nn.Module):

@@ -13,7 +13,8 @@ from acclimate.encoders.base import Encoder
 from acclimate.encoders.frozen import Job, frozen_features
 from acclimate.encoders.hub import Pretrained
 from acclimate.encoders.images import PIXELS_NOTE, image_rows
-from acclimate.readers.pictures import Images, content_digests, decode
+from acclimate.encoders.preprocessing import preprocessing_of
+from acclimate.readers.pictures import Framing, Images, content_digests, decode
 from acclimate.runtime.errors import InputError
 from acclimate.runtime.rows import Rows, Tensors
 
@@ -32,22 +33,19 @@ class Photos(Encoder):
     std: list[float]
     finetune: bool = False
     ten_crop: bool = False
+    white: float | None = None
+    squash: bool = False
+    bilinear: bool = False
+    bgr: bool = False
+    whole: bool = False
+    """Whether missing weights are refused and a missing pooler left out. Format 1 may have trained a made-up one."""
 
     @staticmethod
-    def of(name: str, finetune: bool) -> "Photos":
+    def of(name: str, finetune: bool, white: float | None = None) -> "Photos":
         pretrained = Pretrained.find(_repository(name))
-        if timm := pretrained.settings("config.json").get("pretrained_cfg"):
-            crop = None if timm.get("crop_mode") == "squash" else min(timm.get("crop_pct", 0.875), 1.0)
-            return Photos(pretrained, timm["input_size"][-1], crop, timm["mean"], timm["std"], finetune)
-        processor = pretrained.settings("preprocessor_config.json")
-        if "size" not in processor:
-            raise InputError(f"The backbone {name} is not an image model: it does not say how to prepare images.")
-        size = _side(processor["size"])
-        crop = processor.get("crop_pct")
-        if processor.get("do_center_crop") and "crop_size" in processor:
-            size, crop = _side(processor["crop_size"]), min(_side(processor["crop_size"]) / size, 1.0)
-        mean, std = processor.get("image_mean", [0.5] * 3), processor.get("image_std", [0.5] * 3)
-        return Photos(pretrained, size, crop, mean, std, finetune)
+        framing, mean, std, bgr = preprocessing_of(pretrained)
+        size, _, crop, _, squash, bilinear = framing
+        return Photos(pretrained, size, crop, mean, std, finetune, False, white, squash, bilinear, bgr, whole=True)
 
     @property
     def frozen(self) -> bool:
@@ -57,14 +55,15 @@ class Photos(Encoder):
         return f"images, through {self.pretrained.name} ({'fine-tuned' if self.finetune else 'frozen'})"
 
     @property
-    def _prepared(self) -> tuple[int, int, float | None]:
-        """Side, channels and crop of the decoded pixels. Fine-tuning keeps a margin to take random crops from."""
-        if self.finetune:
-            return round(self.size / 0.875), 3, None if self.ten_crop or self.crop is None else 1.0
-        return self.size, 3, self.crop
+    def framing(self) -> Framing:
+        """Fine-tuning keeps a margin to take random crops from."""
+        framing = Framing(self.size, 3, self.crop, self.white, self.squash, self.bilinear)
+        if not self.finetune:
+            return framing
+        return framing._replace(size=round(self.size / 0.875), crop=None if self.ten_crop or not self.crop else 1.0)
 
     def inputs(self, data: Images) -> Rows:
-        return image_rows(data, *self._prepared)
+        return image_rows(data, self.framing)
 
     def extractor(self) -> nn.Module:
         return PhotoExtractor(self)
@@ -73,13 +72,26 @@ class Photos(Encoder):
         keys = content_digests(data)
 
         def pixels(rows: list[int]) -> Tensors:
-            return (torch.from_numpy(np.stack([decode(data, row, *self._prepared, keys[row]) for row in rows])),)
+            return (torch.from_numpy(np.stack([decode(data, row, self.framing, keys[row]) for row in rows])),)
 
         def jobs(rows: list[int]) -> list[Job]:
             step = 4 if device.type == "cpu" else 64  # small batches stay in a core's own cache
             return [(rows[at : at + step], partial(pixels, rows[at : at + step])) for at in range(0, len(rows), step)]
 
         return frozen_features(self, self.pretrained, keys, jobs, device)
+
+    def name_directions(self, names: list[str], device: torch.device) -> np.ndarray | None:
+        if "text_config" not in self.pretrained.settings("config.json"):
+            return None
+        model = self.pretrained.transformer(lambda model: model)
+        tokenizer, length = self.pretrained.tokenizer(), model.config.text_config.max_position_embeddings
+        captions = [f"this is a photo of a {name}." for name in names]
+        tokens = tokenizer(captions, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+        with torch.no_grad():
+            texts = torch.cat([model.text_model(ids).pooler_output for ids in tokens["input_ids"].split(32)])
+            texts = nn.functional.normalize(getattr(model, "text_projection", nn.Identity())(texts), dim=1)
+            # CLIP's features are taken before its projection, which is linear, and so can go with the names.
+            return (texts @ model.visual_projection.weight if hasattr(model, "visual_projection") else texts).numpy()
 
     def augment(self, inputs: Tensors) -> Tensors:
         """A random crop of each image, mirrored half of the time."""
@@ -103,11 +115,11 @@ class Photos(Encoder):
         return [(crop,) for crop in crops + [crop.flip(2) for crop in crops if self.ten_crop]]
 
     def example(self) -> dict[str, np.ndarray]:
-        side = self._prepared[0]
+        side = self.framing.size
         return {"pixels": np.random.default_rng(0).integers(256, size=(2, side, side, 3), dtype=np.uint8)}
 
     def outside_graph(self) -> dict[str, Any]:
-        return {"pixels": PIXELS_NOTE, **dict(zip(("size", "channels", "crop"), self._prepared, strict=True))}
+        return {"pixels": PIXELS_NOTE, **self.framing._asdict()}
 
 
 class PhotoExtractor(nn.Module):
@@ -120,18 +132,22 @@ class PhotoExtractor(nn.Module):
         super().__init__()
         self.register_buffer("mean", 255 * torch.tensor(photos.mean), persistent=False)
         self.register_buffer("std", 255 * torch.tensor(photos.std), persistent=False)
-        pretrained = photos.pretrained
+        pretrained, self.bgr = photos.pretrained, photos.bgr
         if "pretrained_cfg" in pretrained.settings("config.json"):
             import timm
 
             with pretrained.loading() as folder:
-                self.model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0)
+                # Only with its own head does timm insist on every weight.
+                self.model = timm.create_model(
+                    f"local-dir:{folder}", pretrained=True, num_classes=None if photos.whole else 0
+                )
+                if photos.whole:
+                    self.model.reset_classifier(0)
         else:
-            model = pretrained.transformer()
-            self.model = getattr(model, "vision_model", model)
+            self.model = pretrained.transformer(lambda model: getattr(model, "vision_model", model), whole=photos.whole)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        images = ((pixels.float() - self.mean) / self.std).to(self.mean.dtype)
+        images = (((pixels.flip(3) if self.bgr else pixels).float() - self.mean) / self.std).to(self.mean.dtype)
         output = self.model(images.permute(0, 3, 1, 2))  # the permuted view is channels-last
         if isinstance(output, Tensor):
             return output
@@ -139,10 +155,6 @@ class PhotoExtractor(nn.Module):
             return output.pooler_output.flatten(1)
         hidden = output.last_hidden_state
         return hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
-
-
-def _side(size: int | dict[str, int]) -> int:
-    return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
 
 
 def _repository(name: str) -> str:

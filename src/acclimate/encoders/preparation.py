@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from acclimate.encoders.base import Encoder
 from acclimate.encoders.scaling import Scaler, Scaling
+from acclimate.encoders.tensors import AsGiven, with_last_layer
 from acclimate.readers.data import Inputs
 from acclimate.runtime import ranks
 from acclimate.runtime.hardware import exact_convolutions
@@ -49,6 +50,8 @@ class Preparation:
 
     def backbone(self, own: nn.Module | None) -> nn.Module:
         """A new trainable backbone, ending in the user's `own` module if there is one."""
+        if isinstance(self.encoder, AsGiven) and own is not None:
+            return with_last_layer(own, nn.Identity())
         built_in = nn.Identity() if self.encoder.frozen else self.encoder.extractor()
         return built_in if own is None else nn.Sequential(built_in, copy.deepcopy(own))
 

@@ -23,12 +23,13 @@ class Scaling:
     """How many codes each categorical column has."""
 
     @staticmethod
-    def fit(numbers: np.ndarray, levels: list[int] | None = None) -> "Scaling":
+    def fit(numbers: np.ndarray, levels: list[int] | None = None, *, linear: bool = False) -> "Scaling":
+        """`linear` bends only values far beyond the usual, for an outcome that may be linear in them."""
         numbers = np.where(np.isfinite(numbers), numbers, np.nan).astype(np.float64)
         size = np.abs(numbers)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns with nothing in them
             size[size == 0] = np.nan
-            unit = np.nan_to_num(np.nanmedian(size, axis=0), nan=1.0)
+            unit = np.nan_to_num(np.nanmedian(size, axis=0), nan=1.0) * (30 if linear else 1)
             compressed = np.arcsinh(numbers / unit)
             low, high = np.nanquantile(compressed, [0.005, 0.995], axis=0).reshape(2, -1)
             # A few wild values should not set the scale, unless they are all that varies.
@@ -73,6 +74,14 @@ class Scaler(nn.Module):
         }
         for name, values in buffers.items():
             self.register_buffer(name, values, persistent=False)
+
+    def unscaled(self, scaled: Tensor) -> Tensor:
+        """The inverse of `forward`, for as many of the first numbers as are given."""
+        width, inside = scaled.shape[1], scaled.clamp(-_LINEAR_UP_TO, _LINEAR_UP_TO)
+        beyond = scaled - inside
+        standard = inside + beyond.sign() * ((beyond.abs().clamp(max=2) / 0.3).exp() - 1)
+        grown = (standard / self.gain[:width].clamp(min=1e-3) + self.centre[:width]).clamp(-20, 20).exp()
+        return self.unit[:width] * (grown - 1 / grown) / 2
 
     def forward(self, columns: Tensor) -> Tensor:
         parts = []

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from acclimate.encoders.base import Encoder
-from acclimate.readers.data import spread
+from acclimate.readers.data import LazyArray, spread
 from acclimate.runtime.errors import InputError
 from acclimate.runtime.rows import Rows, Tensors
 
@@ -29,7 +29,7 @@ class Signals(Encoder):
 
     @classmethod
     def fit(cls, sources: list[np.ndarray], network: str | None) -> Self:
-        channels, length = sources[0].shape[1:]
+        channels, length = sources[0].shape[1:][:: -1 if _is_time_first(sources[0]) else 1]
         most = max(20, 4_000_000 // (channels * length))
         sample = np.concatenate([_of_shape(source, channels, length)[spread(len(source), most)] for source in sources])
         sample = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64)
@@ -81,7 +81,7 @@ class Signals(Encoder):
         return {"signals": np.ascontiguousarray((standard * self.std + self.mean).swapaxes(1, 2), np.float32)}
 
     def outside_graph(self) -> dict[str, Any]:
-        return {"signals": "float32 (batch, channels, time), as given to fit. NaN means missing."}
+        return {"signals": "float32 (batch, channels, time), in the units given to fit. NaN means missing."}
 
 
 class ChannelScaler(nn.Module):
@@ -135,7 +135,18 @@ def _column(values: tuple[float, ...], device: torch.device) -> Tensor:
     return torch.tensor(values, device=device)[:, None]
 
 
-def _of_shape(signals: np.ndarray, channels: int, length: int) -> np.ndarray:
+def _is_time_first(signals: np.ndarray) -> bool:
+    """Time is the longer axis, unless the shorter is long enough to be time too, and is the smoother."""
+    if signals.shape[1] <= signals.shape[2] or signals.shape[2] < 16:
+        return bool(signals.shape[1] > signals.shape[2] and signals.shape[1] >= 16)
+    sample = np.nan_to_num(signals[spread(len(signals), 50)].astype(np.float64))
+    along_first, along_second = (np.abs(np.diff(sample, axis=axis)).mean() for axis in (1, 2))
+    return bool(along_first < 1.1 * along_second)
+
+
+def _of_shape(signals: Any, channels: int, length: int) -> Any:
+    if signals.shape[1:] == (length, channels) != (channels, length):
+        return LazyArray((len(signals), channels, length), signals.dtype, lambda rows: signals[rows].swapaxes(1, 2))
     if signals.shape[1:] != (channels, length):
         raise InputError(
             f"These signals have {signals.shape[1]} channels × {signals.shape[2]} steps, "

@@ -1,5 +1,6 @@
 """Tables: numbers, booleans, dates, categories and text, side by side."""
 
+import hashlib
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +13,14 @@ from torch import Tensor, nn
 from acclimate.encoders.base import Encoder
 from acclimate.encoders.scaling import Scaler, Scaling
 from acclimate.encoders.text import Text
-from acclimate.readers import cells
+from acclimate.readers import cells, dates, numbers
+from acclimate.readers.columns import looks_personal, without_personal_values
 from acclimate.readers.data import Table, spread
+from acclimate.runtime.errors import MAX_COLUMNS, InputError
 from acclimate.runtime.rows import Rows
 
 MAX_LEVELS = 256
+_LEAST_ROWS_TO_NAME = 5
 _DATE_PARTS = ("time", "year, sine", "year, cosine", "week, sine", "week, cosine", "day, sine", "day, cosine")
 _PERIODS = (365.2425, 7, 1)
 
@@ -29,7 +33,10 @@ class Columns(Encoder):
     reads: ClassVar[str] = "table"
     roles: dict[str, str]
     levels: dict[str, list[str]]
-    """The commonest values of each categorical column, whose positions are their codes. Any other gets -1."""
+    """The commonest values of each categorical column, whose positions are their codes. Any other gets -1.
+
+    One that is rare or looks personal is kept only as its `_digest`.
+    """
     text: Text | None = None
     beside_text: Scaling | None = None
     """Scales the other columns inside the network, when the text encoder is fine-tuned."""
@@ -37,6 +44,11 @@ class Columns(Encoder):
     @staticmethod
     def fit(sources: list[Table], roles: dict[str, str], text: Text | None) -> "Columns":
         encoder = Columns(roles, {name: _levels(sources, name) for name in roles if roles[name] == "category"}, text)
+        if (width := sum(map(len, encoder.levels.values()))) > MAX_COLUMNS:
+            raise InputError(
+                f"The categories of {sources[0].origin} make {width:,} features, and the limit is {MAX_COLUMNS:,}. "
+                "Name some columns in --ignore."
+            )
         if encoder.frozen or not encoder.column_names():
             return encoder
         sample = np.concatenate([encoder._matrix(source)[spread(len(source), 20_000)] for source in sources])
@@ -63,13 +75,13 @@ class Columns(Encoder):
 
     def column_names(self) -> list[str]:
         """The name of each matrix column that follows the text's features."""
-        measured = [name for name, role in self.roles.items() if role in ("number", "boolean", "date")]
+        measured = [name for name, role in self.roles.items() if role in ("number", "boolean", "date", "time")]
         return [name for name in measured for _ in range(len(_DATE_PARTS) if self.roles[name] == "date" else 1)] + [
             *self.levels
         ]
 
     def inputs(self, data: Table) -> Rows:
-        parts = [self.text.inputs(self._texts(data))] if self.text else []
+        parts = [self.text.inputs(texts_of(data, self.roles))] if self.text else []
         parts += [Rows.of_array(self._matrix(data))] if self.column_names() else []
         return Rows(len(data), lambda rows: tuple(tensor for part in parts for tensor in part.take(rows)))
 
@@ -82,10 +94,15 @@ class Columns(Encoder):
 
     def embed(self, data: Table, device: torch.device) -> np.ndarray:
         matrix = self._matrix(data)  # first, so that a bad cell is named before minutes of encoding
-        return np.hstack([self.text.embed(self._texts(data), device), matrix]) if self.text else matrix
+        return np.hstack([self.text.embed(texts_of(data, self.roles), device), matrix]) if self.text else matrix
 
-    def fit_scaling(self, embedded: np.ndarray) -> Scaling:
-        scaling = Scaling.fit(embedded[:, : embedded.shape[1] - len(self.levels)], [*map(len, self.levels.values())])
+    def name_directions(self, names: list[str], device: torch.device) -> np.ndarray | None:
+        return self.text.name_directions(names, device) if self.text else None
+
+    def fit_scaling(self, embedded: np.ndarray, linear: bool = False) -> Scaling:
+        scaling = Scaling.fit(
+            embedded[:, : embedded.shape[1] - len(self.levels)], [*map(len, self.levels.values())], linear=linear
+        )
         n_columns = len(self.column_names())
         n_text = embedded.shape[1] - n_columns
         if not (n_text and n_columns):
@@ -102,7 +119,9 @@ class Columns(Encoder):
         return (self.text.outside_graph() if self.text else {}) | {
             "columns": "float32 (batch, len(order)), with NaN for missing. A boolean is 0 or 1. A date is days since "
             f"1970, then the sine and cosine of 2π · days / period for the periods {_PERIODS}. A category is the "
-            'position of its lower-case value in levels ("" for missing), or -1. Text columns are joined by spaces.',
+            'position of its lower-case value in levels ("" for missing), or -1. A level that starts with # may '
+            "stand for a value, as the first six hexadecimal digits of its SHA-256. A time is hours. Text columns "
+            "are joined by spaces.",
             "order": self.column_names(),
             "roles": self.roles,
             "levels": self.levels,
@@ -122,12 +141,15 @@ class Columns(Encoder):
                     column += 1
         for offset, (name, codes) in enumerate(self._codes.items()):
             levels, indices = cells.as_categories(table.columns[name])
-            matrix[:, column + offset] = np.array([codes.get(level, -1) for level in levels])[indices]
+            matrix[:, column + offset] = np.array(
+                [codes[level] if level in codes else codes.get(_digest(level), -1) for level in levels]
+            )[indices]
         return matrix
 
-    def _texts(self, table: Table) -> list[str]:
-        columns = [cells.as_prose(table.columns[name]) for name, role in self.roles.items() if role == "text"]
-        return [" ".join(" ".join(parts).split()) for parts in zip(*columns, strict=True)]
+
+def texts_of(table: Table, roles: dict[str, str]) -> list[str]:
+    columns = [cells.as_prose(table.columns[name]) for name, role in roles.items() if role == "text"]
+    return [" ".join(" ".join(parts).split()) for parts in zip(*columns, strict=True)]
 
 
 class _Beside(nn.Module):
@@ -141,11 +163,13 @@ class _Beside(nn.Module):
 
 def _measurements(table: Table, name: str, role: str) -> list[np.ndarray]:
     if role == "number":
-        return [cells.as_numbers(table, name)]
+        return [numbers.as_numbers(table, name)]
+    if role == "time":
+        return [dates.as_hours(table, name)]
     if role == "boolean":
         return [cells.as_booleans(table, name)]
     if role == "date":
-        days = cells.as_days(table, name)
+        days = dates.as_days(table, name)
         # The remainder keeps a whole number of periods at exactly 0.
         return [days, *(wave(2 * np.pi * (days % period) / period) for period in _PERIODS for wave in (np.sin, np.cos))]
     return []
@@ -158,4 +182,17 @@ def _levels(sources: list[Table], name: str) -> list[str]:
         counts.update(dict(zip(values, np.bincount(indices, minlength=len(values)).tolist(), strict=True)))
     # A value seen once teaches nothing, and may be someone's name.
     repeated = [value for value in counts if counts[value] > 1] or [""]
-    return sorted(repeated, key=lambda value: (-counts[value], value))[:MAX_LEVELS]
+    kept, personal = (
+        sorted(repeated, key=lambda value: (-counts[value], value))[:MAX_LEVELS],
+        looks_personal(sources[0], name),
+    )
+
+    def is_private(value: str) -> bool:
+        return personal or counts[value] < _LEAST_ROWS_TO_NAME or without_personal_values(value) != value
+
+    return [_digest(value) if value and is_private(value) else value for value in kept]
+
+
+def _digest(value: str) -> str:
+    """Long enough to tell a column's values apart, and too short to single one out of the world's."""
+    return "#" + hashlib.sha256(value.encode()).hexdigest()[:6]

@@ -18,8 +18,9 @@ from acclimate.runtime.errors import InputError
 from acclimate.runtime.rows import Rows, Tensors
 
 DEFAULT_BACKBONE = "intfloat/e5-small-v2"
+MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DECLARED = "declared"
 _SORTED_TOGETHER = 4096
-_POOLINGS = {"cls": "pooling_mode_cls_token", "last": "pooling_mode_lasttoken", "max": "pooling_mode_max_tokens"}
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,13 @@ class Text(Encoder):
     pretrained: Pretrained
     prefix: str
     pooling: str
+    """`DECLARED` takes the modules that the backbone lists. Otherwise sentence-transformers' name for one pooling."""
     normalize: bool
     max_tokens: int
     finetune: bool = False
+    lower_case: bool = False
+    whole: bool = False
+    """Whether missing weights are refused. Format 1 may have trained made-up ones."""
 
     @staticmethod
     def of(name: str, finetune: bool) -> "Text":
@@ -38,17 +43,16 @@ class Text(Encoder):
         config = pretrained.settings("config.json")
         if "vocab_size" not in config:
             raise InputError(f"The backbone {name} is not a text model. Try {DEFAULT_BACKBONE}.")
-        modes = pretrained.settings("1_Pooling/config.json")
-        named = str(modes.get("pooling_mode"))
-        pooling = next((mode for mode, key in _POOLINGS.items() if modes.get(key) or named.startswith(mode)), "mean")
-        normalize = any(module["type"].endswith("Normalize") for module in pretrained.settings("modules.json"))
+        declared = pretrained.settings("sentence_bert_config.json")
         limits = [
             256 if finetune else 512,
-            pretrained.settings("sentence_bert_config.json").get("max_seq_length"),
+            declared.get("max_seq_length"),
             pretrained.settings("tokenizer_config.json").get("model_max_length"),
             config.get("max_position_embeddings"),
         ]
-        return Text(pretrained, _prefix(name, pretrained), pooling, normalize, int(min(filter(None, limits))), finetune)
+        pooling, most = DECLARED if pretrained.settings("modules.json") else "mean", int(min(filter(None, limits)))
+        lower_case = bool(declared.get("do_lower_case"))
+        return Text(pretrained, _prefix(name, pretrained), pooling, False, most, finetune, lower_case, whole=True)
 
     @property
     def frozen(self) -> bool:
@@ -84,6 +88,9 @@ class Text(Encoder):
         keys = [digest(text.encode()) for text in data]
         return frozen_features(self, self.pretrained, keys, jobs, device)
 
+    def name_directions(self, names: list[str], device: torch.device) -> np.ndarray:
+        return self.embed(names, device)
+
     def example(self) -> dict[str, np.ndarray]:
         tokens = self._tokens(["A short example.", "Another example, and a longer one at that.", "One more."])
         ids, mask = _padded(tokens, max(map(len, tokens)))
@@ -96,12 +103,14 @@ class Text(Encoder):
             "attention_mask": "int64 (batch, tokens): 1 for a token and 0 for padding.",
             "tokenizer": {"name": self.pretrained.name, "revision": self.pretrained.revision},
             "prefix": self.prefix,
+            "lower_case": self.lower_case,
             "max_tokens": self.max_tokens,
         }
 
     def _tokens(self, texts: list[str]) -> list[list[int]]:
         # Cutting first spares the tokenizer whole books that it would only truncate.
         texts = [self.prefix + text[: 32 * self.max_tokens] for text in texts]
+        texts = [text.lower() for text in texts] if self.lower_case else texts
         return _tokenizer(self.pretrained)(texts, truncation=True, max_length=self.max_tokens)["input_ids"]
 
 
@@ -110,34 +119,58 @@ class TextExtractor(nn.Module):
 
     def __init__(self, text: Text) -> None:
         super().__init__()
-        model = text.pretrained.transformer()
-        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
-        self.pooling, self.normalize = text.pooling, text.normalize
+        self.model = text.pretrained.transformer(
+            lambda model: model.get_encoder() if model.config.is_encoder_decoder else model, whole=text.whole
+        )
+        self.after, self.normalize = nn.Sequential(*_modules_after(text)), text.normalize
+        # Without the token that closes a text.
+        self.prompt_length = len(_tokenizer(text.pretrained)(text.prefix)["input_ids"]) - 1 if text.prefix else 0
         self.trim = text.finetune  # training batches come padded to the limit, so that both domains' stack
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         if self.trim and not torch.compiler.is_compiling():
             longest = max(1, int(attention_mask.sum(1).max()))
             input_ids, attention_mask = input_ids[:, :longest], attention_mask[:, :longest]
-        hidden = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state.float()
-        mask = attention_mask[:, :, None]
-        if self.pooling == "cls":
-            pooled = hidden[:, 0]
-        elif self.pooling == "last":
-            pooled = hidden.take_along_dim((mask.sum(1, keepdim=True) - 1).clamp(min=0), dim=1)[:, 0]
-        elif self.pooling == "max":
-            pooled = hidden.masked_fill(mask == 0, -1e9).amax(1)
-        else:
-            pooled = (hidden * mask).sum(1) / mask.sum(1).clamp(min=1)
+        hidden = self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        features = {"token_embeddings": hidden, "attention_mask": attention_mask, "prompt_length": self.prompt_length}
+        pooled = self.after(features)["sentence_embedding"].float()
         return nn.functional.normalize(pooled, dim=1) if self.normalize else pooled
+
+
+def _modules_after(text: Text) -> list[nn.Module]:
+    """The pooling, dense layers and normalising that follow the transformer, as sentence-transformers runs them."""
+    from sentence_transformers.sentence_transformer import modules
+
+    if text.pooling != DECLARED:
+        return [modules.Pooling(1, text.pooling)]
+    found = []
+    for module in text.pretrained.settings("modules.json")[1:]:
+        name, path = module["type"].rpartition(".")[2], module["path"]
+        safe = name != "Dense" or (text.pretrained.folder / path / "model.safetensors").is_file()
+        activation = text.pretrained.settings(f"{path}/config.json").get("activation_function") or "torch."
+        if name not in ("Pooling", "Dense", "Normalize") or not safe or not activation.startswith("torch."):
+            raise InputError(f"The backbone {text.pretrained.name} needs {path}, which cannot be loaded safely.")
+        with text.pretrained.loading() as folder:
+            found.append(getattr(modules, name).load(folder, subfolder=path, local_files_only=True))
+    return found
 
 
 @lru_cache(maxsize=2)
 def _tokenizer(pretrained: Pretrained) -> Any:
-    import transformers
+    return pretrained.tokenizer()
 
-    with pretrained.loading() as folder:
-        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+def default_backbone(domains: Sequence[Sequence[str]]) -> str:
+    """The English encoder, which is the stronger one there, unless much of some domain is surely not English."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    for texts in domains:
+        guesses = [identifier.classify(text[:300].lower()) for text in texts]
+        languages = [language for language, certainty in guesses if certainty > 0.99]
+        if sum(language != "en" for language in languages) > max(0.15 * len(languages), 0.1 * len(texts)):
+            return MULTILINGUAL_BACKBONE
+    return DEFAULT_BACKBONE
 
 
 def _padded(tokens: list[list[int]], length: int) -> Tensors:

@@ -6,7 +6,7 @@ import numpy as np
 
 from acclimate.encoders.preparation import Preparation, Prepared
 from acclimate.estimators.plan import Plan
-from acclimate.readers.data import ImageFiles, Inputs, spread
+from acclimate.readers.data import Inputs, MediaFiles, spread
 from acclimate.readers.domains import Domains
 from acclimate.runtime.rows import Rows
 from acclimate.training.checkpoints import Checkpoints
@@ -23,7 +23,7 @@ class Encoded(NamedTuple):
     """In input order. Without a target, the source's sample stands in."""
     order: np.ndarray
     """The order in which the trainer has the target's rows."""
-    labelled: Rows | None
+    labelled: Prepared | None
     """Rows of the target that the user labelled."""
     labels: np.ndarray
 
@@ -34,13 +34,14 @@ def encode(domains: Domains, plan: Plan, checkpoints: Checkpoints) -> Encoded:
         embedded = [encoder.embed(source, device) for source in domains.sources]
         most = max(1000, _SCALING_CELLS // embedded[0].shape[1]) / sum(map(len, embedded))
         pooled = np.concatenate([part[spread(len(part), max(1, int(most * len(part))))] for part in embedded])
-        preparation = Preparation(encoder, encoder.fit_scaling(pooled))
+        preparation = Preparation(encoder, encoder.fit_scaling(pooled, linear=domains.layout.numeric_outcome))
         prepared, sample = [preparation.scaled(part) for part in embedded], preparation.scaled(pooled)
     else:
         preparation = Preparation(encoder, None)
         prepared = [preparation.prepare(source, device) for source in domains.sources]
     sources = [
-        Labelled(part.rows.resident(device), labels) for part, labels in zip(prepared, domains.labels, strict=True)
+        Labelled(part.rows.resident(device), plan.task.answers(labels))
+        for part, labels in zip(prepared, domains.labels, strict=True)
     ]
     if not encoder.frozen:
         joined = Rows.joined([source.rows for source in sources])
@@ -60,18 +61,17 @@ def encode(domains: Domains, plan: Plan, checkpoints: Checkpoints) -> Encoded:
         device,
         plan.seed,
         checkpoints,
+        in_blocks=domains.layout.windows is not None,
     )
     if domains.anchors is None:
         return Encoded(trainer, sample, target, order, None, np.empty(0, int))
-    return Encoded(
-        trainer, sample, target, order, preparation.prepare(domains.anchors[0], device).rows, domains.anchors[1]
-    )
+    return Encoded(trainer, sample, target, order, preparation.prepare(domains.anchors[0], device), domains.anchors[1])
 
 
 def blind_order(inputs: Inputs) -> np.ndarray:
     """Paths may spell out the target's labels, and so may their order. The order of contents cannot."""
     return (
         np.argsort(np.array(inputs.digests), kind="stable")
-        if isinstance(inputs, ImageFiles)
+        if isinstance(inputs, MediaFiles)
         else np.arange(len(inputs))
     )

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
+from acclimate import scores
 from acclimate.learners.adjusted import Adjusted
-from acclimate.learners.base import Blend, Calibrated, Predictor
+from acclimate.learners.base import Blend, Calibrated, FirstClasses, Predictor
 from acclimate.learners.mixture import Mixture
 from acclimate.learners.network import Adapting
 from acclimate.learners.problem import AT_PROPORTIONS, RAW, STANDARDISED, Learner, Problem
@@ -12,7 +13,7 @@ from acclimate.learners.source import SOURCE_ONLY, SourceModel
 from acclimate.profiles.source import SAME_PROPORTIONS
 from acclimate.runtime.rows import Rows
 from acclimate.selection.choice import Choice
-from acclimate.selection.evidence import Candidate, Evidence
+from acclimate.selection.evidence import Candidate, Evidence, Rehearsal
 from acclimate.training.trainer import Trainer
 
 # The candidates differ in what they assume has changed, so that their mistakes differ too.
@@ -33,14 +34,24 @@ def networks(trainer: Trainer, proportions: np.ndarray) -> list[Adapting]:
     return [alda, cdan, Adapting(trainer, "cdan-e+infomax")] if trainer.on_vectors else [alda, cdan]
 
 
+class _Earlier:
+    name, view, self_trained, assumes = "the earlier model", RAW, True, None
+
+
 class Pool:
     """Fitted candidates, starting with those in closed form. `labels` are the classes of the last `vectors`."""
 
     def __init__(
-        self, source: SourceModel, vectors: np.ndarray, shift: float, balanced: bool, labels: np.ndarray
+        self,
+        source: SourceModel,
+        vectors: np.ndarray,
+        shift: float,
+        balanced: bool,
+        labels: np.ndarray,
+        rehearsal: Rehearsal | None = None,
     ) -> None:
         self.source, self.problem = source, Problem(source.committee, source.profile, vectors)
-        self._shift, self._balanced, self._labels = shift, balanced, labels
+        self._shift, self._balanced, self._labels, self._rehearsal = shift, balanced, labels, rehearsal
         self.predictors: list[Predictor] = []
         self.candidates: list[Candidate] = []
         for learner in CLOSED_FORM:
@@ -59,6 +70,7 @@ class Pool:
             problem.label_shift.fit,
             self._balanced,
             self._labels,
+            self._rehearsal,
         )
 
     def train(self, learner: Adapting, sample: Rows) -> None:
@@ -66,6 +78,12 @@ class Pool:
         predictor, trainer = learner.fit(self.problem), learner.trainer
         diverged = bool(trainer.log[learner.name].history.diverged)
         self._add(learner, predictor, softmax(trainer.outputs(predictor, sample), axis=1), diverged)
+
+    def add_earlier(self, predictor: Predictor, probabilities: np.ndarray) -> None:
+        """A finished model, which may know classes that the source lacks. It is judged on the source's."""
+        n_classes = len(self.source.profile.counts)
+        known = scores.reweighted(probabilities[:, :n_classes], np.ones(1))
+        self._add(_Earlier(), FirstClasses(predictor, n_classes), known)
 
     def blended(self, choice: Choice) -> Predictor:
         """The chosen candidates as one predictor of prepared inputs."""
@@ -81,7 +99,9 @@ class Pool:
         predictors, shares = zip(*parts[::-1], strict=True)
         return Blend(predictors, np.array(shares) / sum(shares))
 
-    def _add(self, learner: Learner, predictor: Predictor, probabilities: np.ndarray, diverged: bool = False) -> None:
+    def _add(
+        self, learner: Learner | _Earlier, predictor: Predictor, probabilities: np.ndarray, diverged: bool = False
+    ) -> None:
         view = self.problem.views[learner.view]
         self.predictors.append(predictor)
         self.candidates.append(

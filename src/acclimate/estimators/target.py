@@ -14,7 +14,10 @@ from acclimate.profiles.marginals import ColumnShifts, Marginals
 from acclimate.profiles.overlap import Overlap, checksums
 from acclimate.readers.data import spread
 from acclimate.runtime.rows import Rows
+from acclimate.selection.evidence import Rehearsal
 from acclimate.storage.model import SourceRecord
+
+_MOST_CELLS = 16_000_000
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,11 @@ def take_sample(
     order: np.ndarray,
     most: int,
     device: torch.device,
-    labelled: Rows | None = None,
+    labelled: Prepared | None = None,
 ) -> Sample:
-    positions = order[spread(len(order), min(most, MOST_OUTPUTS // len(source.profile.counts)))]
-    rows = Rows.joined([batch.rows.subset(positions), *filter(None, [labelled])])
+    n_classes, width = source.profile.means.shape
+    positions = order[spread(len(order), min(most, MOST_OUTPUTS // n_classes, _MOST_CELLS // width))]
+    rows = Rows.joined([batch.rows.subset(positions), *([labelled.rows] if labelled else [])])
     vectors = preparation.all_outputs(source.vectors, rows, device).numpy()
     columns = (
         vectors[: len(positions)]
@@ -57,14 +61,14 @@ def take_sample(
     return Sample(positions, rows, vectors, columns)
 
 
-def record_source(source: SourceModel, encoded: Encoded) -> tuple[SourceRecord, Sample]:
+def record_source(source: SourceModel, encoded: Encoded, rehearsal: Rehearsal | None) -> tuple[SourceRecord, Sample]:
     trainer = encoded.trainer
     # A network's features flatter the rows that it trained on, so drift in them is measured from the others.
     held = trainer.held_out[1].rows if encoded.source.embedded is None else None
     batch = Prepared(held, None) if held else encoded.source
     sample = take_sample(source, trainer.preparation, batch, np.arange(len(batch.rows)), 20_000, trainer.device)
     overlap = Overlap.of(row_checksums(encoded.source), len(trainer.source.labels))
-    return SourceRecord(source, Marginals.of(sample.columns), overlap), sample
+    return SourceRecord(source, Marginals.of(sample.columns), overlap, rehearsal), sample
 
 
 def survey(source: SourceRecord, preparation: Preparation, sample: Sample, balanced: bool) -> Survey:
@@ -85,7 +89,7 @@ def _ceiling(
 ) -> float:
     """The prototypes stand in for the source's rows, and are given the lost columns as the target has them."""
     assert preparation.scaling is not None
-    if source.network is not None:
+    if source.network is not None or source.errors is not None:
         return 1.0
     profile, rng = source.profile, np.random.default_rng(0)
     lost = {at: owner for at, owner in enumerate(preparation.scaling.owners()) if is_lost(shifts, owner)}

@@ -24,7 +24,8 @@ class Predictor(nn.Module):
     """The attributes that its constructor takes."""
 
     def __init_subclass__(cls) -> None:
-        Predictor.kinds[cls.kind] = cls
+        if "kind" in vars(cls):  # exporting makes stand-in subclasses, which must not take a kind's place
+            Predictor.kinds[cls.kind] = cls
 
     def saved(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.arguments}
@@ -37,7 +38,7 @@ class Predictor(nn.Module):
     @classmethod
     def averaged(cls, folds: Sequence[Any]) -> "Predictor":
         """One predictor for those of all folds."""
-        return Blend(folds)
+        return folds[0] if len(set(folds)) == 1 else Blend(folds)
 
     def features(self, *inputs: Tensor) -> Tensor:
         """What it decides from."""
@@ -94,6 +95,23 @@ class Calibrated(Predictor):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         return (self.base(*inputs) + self.offset) / self.temperature
+
+    def features(self, *inputs: Tensor) -> Tensor:
+        return self.base.features(*inputs)
+
+
+class FirstClasses(Predictor):
+    """Another predictor's logits for its first `count` classes."""
+
+    kind = "first-classes"
+    arguments = ("base", "count")
+
+    def __init__(self, base: Predictor, count: int) -> None:
+        super().__init__()
+        self.base, self.count = base, count
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.base(*inputs)[:, : self.count]
 
     def features(self, *inputs: Tensor) -> Tensor:
         return self.base.features(*inputs)

@@ -26,6 +26,7 @@ Member = Callable[[np.ndarray, np.ndarray, int], Predictor]
 MOST_OUTPUTS = 4_000_000
 """How many rows × classes any evidence comes from."""
 NEIGHBOURS = 10
+_OUTSIDER_SKILL = 0.75
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,11 @@ def members_for(n_rows: int, n_classes: int, *, tabular: bool) -> list[Member]:
     return members + [fit_forest] * (tabular and n_classes <= 100) + [fit_boosted] * (tabular and n_classes <= 20)
 
 
-def fit_committee(
-    members: Sequence[Member], vectors: np.ndarray, labels: np.ndarray, splits: list[Split], seed: int
-) -> Committee:
-    n_classes = int(labels.max()) + 1
-    most = min(20_000, MOST_OUTPUTS // n_classes) // len(splits)
-    splits = [(kept, held[spread(len(held), most)]) for kept, held in splits]
+def fit_folds(
+    members: Sequence[Member], vectors: np.ndarray, labels: np.ndarray, splits: list[Split], seed: int, most_held: int
+) -> tuple[np.ndarray, list[tuple[Predictor, np.ndarray]]]:
+    """The held-out rows, and for each member the average of its folds, with the folds' outputs for those rows."""
+    splits = [(kept, held[spread(len(held), most_held // len(splits))]) for kept, held in splits]
 
     def fit(job: tuple[Member, int]) -> tuple[Predictor, np.ndarray]:
         member, fold = job
@@ -65,19 +65,39 @@ def fit_committee(
         threadpool_limits(1),
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
     ):
-        warnings.filterwarnings("ignore", "The number of unique classes")
+        warnings.filterwarnings("ignore", "The number of unique classes|y residual is constant")
         fitted = list(pool.map(fit, jobs[::-1]))[::-1]
+    by_member = (zip(*fitted[at : at + len(splits)], strict=True) for at in range(0, len(jobs), len(splits)))
+    results = [(folds[0].averaged(folds), np.concatenate(outputs)) for folds, outputs in by_member]
+    return np.concatenate([held for _, held in splits]), results
 
-    held = np.concatenate([held for _, held in splits])
+
+def fit_committee(
+    members: Sequence[Member],
+    vectors: np.ndarray,
+    labels: np.ndarray,
+    splits: list[Split],
+    seed: int,
+    outsider: Predictor | None = None,
+) -> Committee:
+    """An `outsider` has learnt nothing from the source.
+
+    It gets half of the vote, if the source's labels bear it out.
+    """
+    n_classes, n_own = int(labels.max()) + 1, len(members)
+    members = [*members, lambda *_: outsider] if outsider else members
+    held, fitted = fit_folds(members, vectors, labels, splits, seed, min(20_000, MOST_OUTPUTS // n_classes))
     calibrated, outputs = [], []
-    for start in range(0, len(jobs), len(splits)):
-        folds, logits = zip(*fitted[start : start + len(splits)], strict=True)
-        on_held = np.concatenate(logits)
+    for predictor, on_held in fitted:
         temperature = scores.fitted_temperature(on_held, labels[held])
-        calibrated.append(Calibrated(folds[0].averaged(folds), temperature))
+        calibrated.append(Calibrated(predictor, temperature))
         outputs.append(softmax(on_held / temperature, axis=1))
     # Unlike models fail unlike under shift, so all keep a vote unless they are clearly worse.
-    weights = softmax([10 * _skill(output, labels[held]) for output in outputs])
+    skills = [_skill(output, labels[held]) for output in outputs]
+    weights = softmax(10 * np.array(skills[:n_own]))
+    if outsider is not None and skills[-1] > max(0.2, _OUTSIDER_SKILL * max(skills)):
+        weights = np.append(weights, 1) / 2
+    calibrated, outputs = calibrated[: len(weights)], outputs[: len(weights)]
     logits = np.log(np.tensordot(weights, outputs, 1).clip(1e-30), dtype=np.float32)
     temperature = scores.fitted_temperature(logits, labels[held])
     disagreement = scores.disagreement(np.stack(outputs)) if len(held) else 0.0

@@ -17,7 +17,7 @@ from acclimate.profiles.source import SAME_PROPORTIONS, Alignment, SourceProfile
 from acclimate.readers.data import spread
 from acclimate.runtime.hardware import seeded
 from acclimate.runtime.rows import Rows, Tensors
-from acclimate.training.loop import Stream
+from acclimate.training.loop import History, Stream
 from acclimate.training.network import Neck, Network
 from acclimate.training.recipes import Recipe
 from acclimate.training.trainer import Labelled, Trainer, Training
@@ -54,7 +54,12 @@ class NetworkPredictor(Predictor):
     @classmethod
     def restored(cls, saved: dict[str, Any], context: Backbones) -> Self:
         state, backbone = saved["state"], context.preparation.backbone(context.own)
-        network = Network(backbone, state["linear.weight"].shape[1], Neck(**saved["neck"]), len(state["head.bias"]))
+        network = Network(
+            backbone,
+            state.get("linear.weight", state["head.weight"]).shape[1],
+            Neck(**saved["neck"]),
+            len(state["head.bias"]),
+        )
         network.load_state_dict(state)
         return cls(network.to(memory_format=torch.channels_last), context.preparation.encoder.views)
 
@@ -77,9 +82,10 @@ class OnFeatures(Predictor):
 
 
 def train_source_only(trainer: Trainer, name: str, source: Labelled) -> NetworkPredictor:
-    """With the backbone, augmentation and steps that any method gets."""
+    """With the backbone, augmentation and steps that any method gets. A trained classifier stays as it is."""
     network, recipe = trainer.start()
-    history = trainer.train(name, network, [Stream(source.rows, recipe.batch_size, source.labels)], recipe, [])
+    streams = [Stream(source.rows, recipe.batch_size, source.answers)]
+    history = History() if trainer.has_trained_start else trainer.train(name, network, streams, recipe, [])
     trainer.log[name] = Training(history, trainer.apply(network, trainer.shown.rows))
     return NetworkPredictor(network, trainer.preparation.encoder.views)
 
@@ -112,7 +118,7 @@ class Adapting:
         network, recipe = trainer.start()
         with seeded(trainer.seed_for(self.name), trainer.device):
             methods = [
-                build_method(self.method, recipe.neck.width, trainer.task.n_outputs, recipe.method_settings)
+                build_method(self.method, network.head.in_features, trainer.task.n_outputs, recipe.method_settings)
                 for _ in trainer.sources
             ]
         # Fixed vectors are normalised once, in front of the network. A backbone has batch normalisation for it.
@@ -142,7 +148,7 @@ class Adapting:
             vectors = trainer.outputs(lambda batch: batch, rows.subset(spread(len(rows), trainer.recipe.evidence_rows)))
             rows = _moved(rows, profile.alignment(vectors, own))
         weights = None if self.proportions is None else self.proportions[source.labels] / own[source.labels]
-        return Stream(rows, trainer.recipe.batch_size, source.labels, weights)
+        return Stream(rows, trainer.recipe.batch_size, source.answers, weights)
 
     def _settle(self, network: Network, recipe: Recipe) -> None:
         """Give batch normalisation the target's statistics, augmented as the batches were that it learnt with."""

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from torch import Tensor
 
 from acclimate.learners.base import Calibrated, Predictor
@@ -18,9 +18,11 @@ _TRUSTED = {
     "collections.OrderedDict",
     "lightgbm.basic.Booster",
     "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
     "numpy.dtype",
     "xgboost.core.Booster",
     "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
 }
 
 
@@ -33,7 +35,9 @@ class OwnEstimator(Predictor):
 
     def forward(self, vectors: Tensor) -> Tensor:
         rows = vectors.cpu().numpy().astype(np.float64)
-        if hasattr(self.estimator, "predict_proba"):
+        if is_regressor(self.estimator):
+            logits = self.estimator.predict(rows).reshape(-1, 1)
+        elif hasattr(self.estimator, "predict_proba"):
             logits = np.log(self.estimator.predict_proba(rows).clip(1e-6))
         elif hasattr(self.estimator, "decision_function"):
             margins = self.estimator.decision_function(rows)
@@ -63,9 +67,11 @@ class OwnEstimator(Predictor):
         return cls(_skops().loads(content, trusted=_skops().get_untrusted_types(data=content)))
 
 
-def check_estimator(estimator: Any, *, on_vectors: bool) -> None:
-    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__") or not is_classifier(estimator):
-        raise InputError("estimator must be a scikit-learn classifier, such as LogisticRegression().")
+def check_estimator(estimator: Any, *, amounts: bool, on_vectors: bool) -> None:
+    fits = is_regressor if amounts else is_classifier
+    if isinstance(estimator, type) or not hasattr(estimator, "__sklearn_tags__") or not fits(estimator):
+        kind = "regressor, such as Ridge()" if amounts else "classifier, such as LogisticRegression(), or an nn.Module"
+        raise InputError(f"estimator must be a scikit-learn {kind}.")
     if not on_vectors:
         raise InputError("An estimator of your own needs fixed features. Use a frozen backbone, without finetune.")
 
@@ -73,10 +79,10 @@ def check_estimator(estimator: Any, *, on_vectors: bool) -> None:
 def fit_on_source(estimator: Any, vectors: np.ndarray, labels: np.ndarray, seed: int) -> Predictor:
     """Fitted on all rows, and calibrated by the predictions of folds."""
     folds: Committee = fit_committee(
-        [lambda *data: _fitted(estimator, *data)], vectors, labels, splits(vectors, labels, 3, seed), seed
+        [lambda *data: fitted_copy(estimator, *data)], vectors, labels, splits(vectors, labels, 3, seed), seed
     )
     member: Any = folds.predictor.base
-    return Calibrated(_fitted(estimator, vectors, labels, seed), member.members[0].temperature)
+    return Calibrated(fitted_copy(estimator, vectors, labels, seed), member.members[0].temperature)
 
 
 def fit_on_target(
@@ -97,10 +103,10 @@ def fit_on_target(
     for label in np.unique(pseudo_labels):
         here = new[pseudo_labels == label]
         moved[labels == label] += (here.mean(0) - moved[labels == label].mean(0)) * len(here) / (len(here) + 10)
-    return _fitted(estimator, np.concatenate([moved, new]), np.concatenate([labels, pseudo_labels]), seed)
+    return fitted_copy(estimator, np.concatenate([moved, new]), np.concatenate([labels, pseudo_labels]), seed)
 
 
-def _fitted(estimator: Any, vectors: np.ndarray, labels: np.ndarray, seed: int) -> OwnEstimator:
+def fitted_copy(estimator: Any, vectors: np.ndarray, labels: np.ndarray, seed: int) -> OwnEstimator:
     copy, rows = clone(estimator), vectors.astype(np.float64)
     unseeded = [name for name, value in copy.get_params().items() if name.endswith("random_state") and value is None]
     try:

@@ -37,7 +37,7 @@ class LabelShift(NamedTuple):
 class Problem:
     """The source's committee and profile beside a sample of the target's feature vectors. No source row is here."""
 
-    committee: Calibrated
+    committee: Predictor
     profile: SourceProfile
     vectors: np.ndarray
 
@@ -74,6 +74,7 @@ class Problem:
     def _view(self, proportions: np.ndarray | None) -> View:
         alignment = None if proportions is None else self.profile.alignment(self.vectors, proportions)
         vectors = self.vectors if alignment is None else alignment.apply(self.vectors)
+        assert isinstance(self.committee, Calibrated)
         blend = self.committee.base
         assert isinstance(blend, Blend)
         members = np.stack([member.probabilities(vectors) for member in blend.members])

@@ -46,6 +46,26 @@ class HeldOutScores:
 
 
 @dataclass(frozen=True)
+class HeldOutErrors:
+    """The same for a regression, in deviations of the outcome."""
+
+    members: list[str]
+    member_errors: np.ndarray
+    departures: np.ndarray
+    """Each member's mean squared distance from their blend."""
+    error: float
+    """The blend's root mean square."""
+    quantiles: np.ndarray
+    """Of the blend's absolute error."""
+    n_rows: int
+    continuous: np.ndarray
+    """Which features take many values. Only those can drift by degrees."""
+
+
+_NO_SCORES = HeldOutScores(0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
+
+
+@dataclass(frozen=True)
 class SourceProfile:
     """Statistics of the source's feature vectors, by class."""
 
@@ -62,7 +82,7 @@ class SourceProfile:
 
     @staticmethod
     def of(
-        vectors: np.ndarray, labels: np.ndarray, kept: np.ndarray, held: np.ndarray, held_out: HeldOutScores
+        vectors: np.ndarray, labels: np.ndarray, kept: np.ndarray, held: np.ndarray, held_out: HeldOutScores | None
     ) -> "SourceProfile":
         order = np.concatenate([kept, held])
         counts, means = _group_means(vectors[order], labels[order])
@@ -71,7 +91,7 @@ class SourceProfile:
         prototypes, classes, sizes = _prototypes(vectors[kept], labels[kept])
         unseen = vectors[held[spread(len(held), 2000)] if len(held) else kept]
         usual = np.quantile(pairwise_distances_argmin_min(unseen, prototypes)[1], np.linspace(0.005, 0.995, 100))
-        return SourceProfile(counts, means, variances, prototypes, classes, sizes, usual + 1e-3, held_out)
+        return SourceProfile(counts, means, variances, prototypes, classes, sizes, usual + 1e-3, held_out or _NO_SCORES)
 
     @property
     def proportions(self) -> np.ndarray:
@@ -111,7 +131,7 @@ def _group_means(vectors: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _prototypes(vectors: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    groups, classes = np.zeros(len(labels), int), []
+    groups, classes = np.zeros(len(labels), int), list[int]()
     for label, count in enumerate(np.bincount(labels)):
         rows = np.flatnonzero(labels == label)
         wanted = max(1, min(count // (2 * _LEAST_ROWS_IN_A_MEAN), _MOST_PROTOTYPES * count // len(labels)))

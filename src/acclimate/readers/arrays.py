@@ -4,6 +4,7 @@ import struct
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -48,22 +49,25 @@ def _read_member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) 
         return np.memmap(path, dtype, "r", file.tell(), shape, "F" if fortran else "C")
 
 
-def checked_array(array: np.ndarray, origin: str) -> np.ndarray:
-    """The array as features (n, d), signals (n, channels, time) or images (n, h, w) and (n, h, w, 3 or 4)."""
-    if array.size == 0:
+def checked_array(array: Any, origin: str) -> Any:
+    """The array as features (n, d), signals (n, channels, time), or uint8 images (n, h, w) and (n, h, w, 3 or 4)."""
+    if array.ndim == 2 and len(array) and not array.shape[1]:
+        raise InputError(f"{origin} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
+    if 0 in array.shape:
         raise InputError(f"{origin} is empty: its shape is {array.shape}.")
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: give {origin} as real and imaginary parts.")
     if array.dtype.kind not in "biuf":
         raise InputError(f"{origin} holds {array.dtype} values, not real numbers. Pass mixed columns as a DataFrame.")
     if array.ndim == 2 and array.shape[1] > MAX_COLUMNS:
         raise InputError(f"{origin} has {array.shape[1]:,} features, and the limit is {MAX_COLUMNS:,}.")
-    if array.ndim == 4 and array.dtype == np.uint8:
+    if array.ndim == 4 and array.dtype == np.uint8 and isinstance(array, np.ndarray):
         if array.shape[3] not in (1, 3, 4) and array.shape[1] in (1, 3):
             array = array.transpose(0, 2, 3, 1)
-        if array.shape[3] in (1, 3, 4):
-            return array[..., 0] if array.shape[3] == 1 else array
-    if array.ndim in (2, 3):
+        array = array[..., 0] if array.shape[3] == 1 else array
+    if array.ndim in (2, 3) or (array.ndim == 4 and (array.shape[3] in (1, 3, 4) or array.shape[1] in (1, 3))):
         return array
     raise InputError(
         f"{origin} is {array.dtype} with shape {array.shape}. Expected features (n, d), float signals "
-        "(n, channels, time), or uint8 images (n, h, w) or (n, h, w, 3). Reshape a single row with X[None]."
+        "(n, channels, time), or images (n, h, w, 3). Reshape your data, with X[None] if it is a single row."
     )

@@ -3,10 +3,11 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,53 +27,108 @@ class TableOptions:
     encoding: str | None = None
     decimal: str | None = None
     date_order: str | None = None
+    sheet: Sequence[str] = ()
+    """A workbook's sheet is the first of these that it has."""
+    window: int | None = None
+    stride: int | None = None
     expected: Sequence[str] = ()
-    """Column names known from the source. In a table of one column, only they tell the header from a title."""
+    """Column names known from the source, which help to find the header and the sheet."""
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "day", "month"):
             raise InputError(f"The date order must be 'day' or 'month', not {self.date_order!r}.")
+        if self.window is not None and not (self.window >= 2 and (self.stride is None or self.stride >= 1)):
+            raise InputError("A window needs at least 2 samples, and a stride at least 1.")
+        if self.stride and not self.window:
+            raise InputError("--stride needs --window.")
 
 
 @dataclass(frozen=True)
-class ImageFiles:
+class MediaFiles:
+    """Images or sounds that are still encoded."""
+
     paths: Sequence[str]
+    kind: str = "images"
+    """"images" or "audio"."""
+    fetch: Callable[[int], bytes] | None = None
+    """Gives each one's bytes, where they are not in files. The paths then only name them."""
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, rows: np.ndarray) -> "ImageFiles":
-        return ImageFiles([self.paths[row] for row in rows])
+    def __getitem__(self, rows: np.ndarray) -> "MediaFiles":
+        fetch = self.fetch
+        return MediaFiles([self.paths[row] for row in rows], self.kind, fetch and (lambda at: fetch(int(rows[at]))))
 
     @cached_property
     def digests(self) -> list[bytes]:
         return [digest(self.read(row)) for row in range(len(self))]
 
-    def read(self, row: int) -> bytes:
+    def read(self, row: int, expected: bytes | None = None) -> bytes:
+        """`expected` is the digest that the content must have."""
         try:
-            return Path(self.paths[row]).read_bytes()
+            content = self.fetch(int(row)) if self.fetch else Path(self.paths[row]).read_bytes()
         except OSError as error:
-            raise InputError(f"Cannot read the image {self.paths[row]}: {error.strerror}.") from error
+            raise InputError(f"Cannot read {self.paths[row]}: {error.strerror}.") from error
+        if expected is not None and digest(content) != expected:
+            raise InputError(f"{self.paths[row]} changed while it was being read. Run again.")
+        return content
+
+
+@dataclass(frozen=True)
+class LazyArray:
+    """An array that is too large to make whole, such as a sparse matrix. Indexing gives dense rows."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fetch: Callable[[np.ndarray], np.ndarray]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows)
+        return self.fetch(rows) if rows.ndim else self.fetch(rows[None])[0]
+
+
+@dataclass(frozen=True)
+class Habits:
+    """How the tables of a fit were written, to settle what a later table leaves open."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    """What followed each column's numbers in the source, such as "mg" or "%"."""
+    fractions: Sequence[str] = ()
+    """The columns of numbers in which 45% is 0.45, not 45."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns: text as it was written, or the values of a typed format."""
+    """Named columns: text as it was written, or typed values. A column that mixes them is a (text, number) struct."""
 
     columns: dict[str, pa.ChunkedArray]
     origin: str
     lines: np.ndarray
     """Where each row is in its file, for messages."""
     line_word: str = "line"
-    folder: Path = Path()
-    """What image paths are relative to."""
+    path: Path | None = None
+    separator: str | None = None
     decimal: str | None = None
-    """The decimal mark, where the user or the format fixes it."""
-    usual_decimal: str | None = "."
-    """The mark to assume for 1.234 when nothing in the file settles it."""
     date_order: str | None = None
+    """This and the decimal mark are set only where the user names them."""
+    habits: Habits | None = None
+    index: str | None = None
+    """The column that was a DataFrame's named index."""
+    positional: bool = False
+    """Whether it came as an array, whose columns have places but no names."""
     bare_text: bool = False
     """A list of strings: one text column, whose name means nothing."""
 
@@ -86,6 +142,11 @@ class Table:
     @cached_property
     def _names(self) -> dict[str, str]:
         return {name_key(name): name for name in self.columns}
+
+    @cached_property
+    def proofs(self) -> dict[str, str | None]:
+        """Remembers what the whole table proves of its own spelling, which takes a look at every column."""
+        return {}
 
     def find(self, name: str) -> str | None:
         """This table's spelling of a column's name."""
@@ -105,7 +166,7 @@ class Table:
         return f"{self.origin}, {self.line_word} {self.lines[row]}, column {name!r}"
 
 
-Inputs = np.ndarray | ImageFiles | Table
+Inputs = np.ndarray | LazyArray | MediaFiles | Table
 
 
 @dataclass(frozen=True)
@@ -116,14 +177,31 @@ class Data:
     labels: np.ndarray | None = None
     ids: Sequence[str] | None = None
     notes: list[str] = field(default_factory=list)
-    """What was left out while reading, to tell the user."""
+    """What was left out or decided while reading, to tell the user."""
+    spans: np.ndarray | None = None
+    """The start and end of each window, as text (n, 2)."""
+
+    def subset(self, rows: np.ndarray) -> "Data":
+        inputs = self.inputs
+        if isinstance(inputs, LazyArray):
+            some: Inputs = LazyArray((len(rows), *inputs.shape[1:]), inputs.dtype, lambda at: inputs.fetch(rows[at]))
+        else:
+            some = inputs[rows]
+        labels, spans = (None if part is None else part[rows] for part in (self.labels, self.spans))
+        return Data(some, labels, None if self.ids is None else [self.ids[row] for row in rows], self.notes, spans)
+
+    @property
+    def row_names(self) -> Sequence[str]:
+        return [*map(str, range(len(self.inputs)))] if self.ids is None else self.ids
 
 
 def kind_of(inputs: Inputs) -> str:
-    """One of "images", "table", "signals" and "features"."""
+    """One of "images", "audio", "table", "signals" and "features"."""
     if isinstance(inputs, Table):
         return "table"
-    if isinstance(inputs, ImageFiles) or (inputs.ndim > 2 and inputs.dtype == np.uint8):
+    if isinstance(inputs, MediaFiles):
+        return inputs.kind
+    if inputs.ndim == 4 or (inputs.ndim == 3 and inputs.dtype == np.uint8):
         return "images"
     return "signals" if inputs.ndim == 3 else "features"
 
@@ -147,7 +225,7 @@ def spread(n_rows: int, most: int) -> np.ndarray:
 def fingerprint(inputs: Inputs) -> str:
     """A digest of everything in the inputs."""
     total = hashlib.sha256()
-    if isinstance(inputs, ImageFiles):
+    if isinstance(inputs, MediaFiles):
         total.update(b"".join(inputs.digests))
     elif isinstance(inputs, Table):
         for name, column in inputs.columns.items():

@@ -1,27 +1,26 @@
 """Decoding images as a person sees them: upright, eight bits deep, and on white where transparent."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from acclimate.readers.data import ImageFiles, digest
+from acclimate.readers.data import LazyArray, MediaFiles, digest, spread
 from acclimate.runtime.errors import MAX_PIXELS, InputError, first_line
 
-Images = ImageFiles | np.ndarray
+Images = MediaFiles | LazyArray | np.ndarray
 _GREY_MODES = ("1", "L", "LA", "I", "F", "I;16", "I;16B", "I;16L")
 
 
 @contextmanager
 def _opened(images: Images, row: int, expected: bytes | None = None) -> Iterator[Image.Image]:
-    if isinstance(images, np.ndarray):
-        yield Image.fromarray(np.ascontiguousarray(images[row]))
+    if not isinstance(images, MediaFiles):
+        yield Image.fromarray(_as_pixels(images[row]))
         return
-    path, content = images.paths[row], images.read(row)
-    if expected is not None and digest(content) != expected:
-        raise InputError(f"{path} changed while it was being read. Run again.")
+    path, content = images.paths[row], images.read(row, expected)
     too_large = InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
     try:
         with Image.open(io.BytesIO(content)) as image:
@@ -37,45 +36,85 @@ def _opened(images: Images, row: int, expected: bytes | None = None) -> Iterator
         raise InputError(f"Cannot decode {path}: {cause}. Replace or remove it.") from error
 
 
+def _as_pixels(image: np.ndarray) -> np.ndarray:
+    if image.dtype != np.uint8:
+        image = (255 * image.clip(0, 1)).round().astype(np.uint8)
+    if image.ndim == 3 and image.shape[2] not in (1, 3, 4):
+        image = image.transpose(1, 2, 0)
+    return np.ascontiguousarray(image[..., 0] if image.shape[2:] == (1,) else image)
+
+
+def check_range(images: Images) -> None:
+    if not isinstance(images, MediaFiles) and images.dtype != np.uint8:
+        some = images[spread(len(images), 20)]
+        if not -0.01 <= some.min() <= some.max() <= 1.01:
+            raise InputError("Images must be uint8, or floats from 0 to 1. Leave out any normalising.")
+
+
 def describe(images: Images, row: int) -> tuple[int, bool]:
     """An image's longer side, and whether it is stored in grey."""
     with _opened(images, row) as image:
         return max(image.size), image.mode in _GREY_MODES
 
 
-def decode(
-    images: Images, row: int, size: int, channels: int, crop: float | None, expected: bytes | None = None
-) -> np.ndarray:
-    """(size, size, channels) uint8: the central square over `crop` of the shorter side, or else the whole image.
+def white_level(domains: Sequence[Images]) -> float | None:
+    """The value that is white in all deep images of a run: the full scale of the bits that they use."""
+    tops = []
+    for images in domains:
+        for row in spread(len(images), 50) if isinstance(images, MediaFiles) else ():
+            with _opened(images, row) as image:
+                if image.mode.startswith(("I", "F")):
+                    tops.append(np.quantile(np.nan_to_num(np.asarray(image)), 0.998))  # a hot pixel sets no scale
+    return float(2 ** int(np.ceil(max(*tops, 1))).bit_length() - 1) if tops else None
 
-    `expected` is the digest that the file must have.
-    """
+
+class Framing(NamedTuple):
+    """How an image becomes a square of pixels."""
+
+    size: int
+    channels: int = 3
+    crop: float | None = None
+    """The share of the shorter side that the central square covers. None takes the whole image."""
+    white: float | None = None
+    """The run's `white_level`. Without one, a deep image is scaled by its own."""
+    squash: bool = False
+    """Whether the crop takes its share of both sides, and so changes the proportions."""
+    bilinear: bool = False
+
+
+def decode(images: Images, row: int, framing: Framing, expected: bytes | None = None) -> np.ndarray:
+    """(size, size, channels) uint8. `expected` is the digest that the file must have."""
+    size, crop = framing.size, framing.crop
     with _opened(images, row, expected) as image:
         needed = round(size / (crop or 1))
         image.draft(None, (needed, needed))  # JPEGs decode several times faster at a fraction of their size
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
-            image = _eight_bit(image)
+            image = _eight_bit(image, framing.white)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         (width, height), box = image.size, None
         if crop:
-            side = crop * min(width, height)
-            box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
-        image = image.convert("L" if channels == 1 else "RGB").resize((size, size), Image.Resampling.BICUBIC, box)
-        return np.asarray(image).reshape(size, size, channels)
+            across, down = (crop * (side if framing.squash else min(image.size)) for side in image.size)
+            box = ((width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2)
+        resampling = Image.Resampling.BILINEAR if framing.bilinear else Image.Resampling.BICUBIC
+        image = image.convert("L" if framing.channels == 1 else "RGB").resize((size, size), resampling, box)
+        return np.asarray(image).reshape(size, size, framing.channels)
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def _eight_bit(image: Image.Image, white: float | None) -> Image.Image:
     """Pillow would clip deep pixels at 255, which leaves most such images white."""
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
     # Sensors often fill only 12 of the 16 bits, and float images run to 1 or 255.
     depths = (1, 255, 4095, 65535) if image.mode == "F" else (255, 4095, 65535)
-    white = next((depth for depth in depths if values.max() <= depth), values.max())
-    return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))
+    white = white or next((depth for depth in depths if values.max() <= depth), values.max())
+    return Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
 
 
 def content_digests(images: Images) -> list[bytes]:
-    if isinstance(images, ImageFiles):
+    if isinstance(images, MediaFiles):
         return images.digests
-    return [digest(repr(image.shape).encode() + image.tobytes()) for image in images]
+    check_range(images)
+    return [
+        digest(repr(image.shape).encode() + image.tobytes()) for image in map(images.__getitem__, range(len(images)))
+    ]

@@ -97,3 +97,24 @@ def true_confusion(result: dict[str, Any]) -> dict[str, Any]:
 def _heatmap(names: list[str], shades: np.ndarray, texts: list[list[str]], n_classes: int) -> dict[str, Any]:
     rows = [list(zip(shade, text, strict=True)) for shade, text in zip(shades.round(3).tolist(), texts, strict=True)]
     return {"names": names, "rows": rows, "of": n_classes}
+
+
+def estimates_over_time(parts: list[dict[str, Any]], name: str, limit: float | None) -> dict[str, Any]:
+    """Each part's estimate and range, on a chart of 900 by 240."""
+    top = 1.0 if name == "accuracy" else 1.05 * max(limit or 0, *(part["estimated_rmse_range"][1] for part in parts))
+
+    def height(value: float) -> float:
+        return round(210 - 200 * value / max(top, 1e-30), 1)
+
+    points = [
+        {
+            "x": round(70 + 820 * (at + 0.5) / len(parts), 1),
+            "y": height(part[f"estimated_{name}"]),
+            "ends": [*map(height, part[f"estimated_{name}_range"])],
+            "drifted": part["drifted"],
+            "label": part["group"][:12] if at % -(-len(parts) // 12) == 0 else "",
+        }
+        for at, part in enumerate(parts)
+    ]
+    ticks = [(height(value), value) for value in np.linspace(0, top, 5).tolist()]
+    return {"points": points, "ticks": ticks, "limit": None if limit is None else height(limit)}

@@ -20,9 +20,14 @@ class FeatureSample:
 class Findings:
     rows: np.ndarray
     """The target's sample, as row numbers of its input."""
-    probabilities: np.ndarray
+    names: list[str]
+    """Of the classes, or of a regression's bins."""
+    predicted: np.ndarray
     unadapted: np.ndarray
     """The classes that source-only gives those rows."""
+    confidence: np.ndarray | None
+    novelty: np.ndarray | None
+    """Where a group of rows fits no class."""
     before: FeatureSample
     after: FeatureSample | None
     histories: dict[str, History] = field(default_factory=dict)

@@ -11,7 +11,25 @@ MAX_PIXELS = 80_000_000
 
 
 class InputError(ValueError):
-    """Something the user can fix. The message names the cause and, where there is one, the remedy."""
+    """Something the user can fix. The message names the cause and, where there is one, the remedy.
+
+    >>> try: load("no such folder")
+    ... except InputError as error: print(error)
+    """
+
+
+class AcclimateWarning(UserWarning):
+    """A reason to doubt a result. The command prints these, and Python passes them to `warnings.warn`.
+
+    >>> warnings.simplefilter("error", AcclimateWarning)
+    """
+
+
+class Quoting(str):
+    """A note that quotes the user's data. It is printed whole, and saved without the quotation."""
+
+    def unquoted(self) -> str:
+        return self.partition(", where")[0] + "."
 
 
 def listed(items: Iterable[object], most: int = 6) -> str:

@@ -15,6 +15,7 @@ LEAST_ROWS = 20
 _LEAST_WEIGHT = 0.05  # a lighter candidate is not worth its time in `predict`
 _LEAST_GAIN = 0.005
 _SKILL_FOR_NETWORKS = 0.6
+_GAIN_FOR_A_POINT_OF_SCORE = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,18 @@ def weigh(
     faults = [fault(evidence, index) for index in range(len(outputs))]
     score = np.array([weighed(row, constants.choice) for row in merited])
     # The candidates have not seen the labelled rows. Halved, since a few rows of one target are far from independent.
-    score += np.log(outputs[:, evidence.labelled_rows, evidence.labels] + 0.02).sum(1) / 2
+    known = evidence.labels < outputs.shape[2]
+    score += np.log(outputs[:, evidence.labelled_rows[known], evidence.labels[known]] + 0.02).sum(1) / 2
+    if rehearsal := evidence.rehearsal:  # networks were not rehearsed, and share the fate of the self-trained
+        trained = np.mean(
+            [
+                rehearsal.gains[each.name]
+                for each in evidence.candidates
+                if each.self_trained and each.name in rehearsal.gains
+            ]
+        )
+        gains = np.array([rehearsal.gains.get(each.name, trained) for each in evidence.candidates])
+        score += rehearsal.belief * gains / _GAIN_FOR_A_POINT_OF_SCORE
     weights = softmax(np.where(eligible(evidence), score, -np.inf))
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
     weights = (weights / weights.sum()).astype(np.float32)
@@ -64,7 +76,8 @@ def weigh(
     consensus = np.tensordot(weights, outputs, 1)
     natural = np.tensordot(weights, [candidate.probabilities for candidate in evidence.candidates], 1)
     truth = natural if evidence.balanced else consensus
-    gain = np.subtract(*(scores.expected_accuracy(each, truth, evidence.balanced) for each in (consensus, outputs[0])))
+    blended, plain = (scores.expected_accuracy(each, truth, evidence.balanced) for each in (consensus, outputs[0]))
+    gain = blended - plain
     reason = hindrance(evidence) or ("no candidate promised a gain" if constants.gain * gain < _LEAST_GAIN else "")
     chosen = [0] if reason else [int(index) for index in np.argsort(-weights, kind="stable") if weights[index]]
     weights[0] = max(weights[0], 1e-12)  # so that source-only can stand alone

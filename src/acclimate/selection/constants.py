@@ -17,6 +17,12 @@ class Constants:
     """The weight of each of `estimate.corrections`."""
     reach: dict[str, float]
     """The weight of each of `estimate.risks` in half of the range's width."""
+    offset_from: float
+    """In a regression, the Mahalanobis distance between the domains' means that is as likely an offset as not."""
+    error_ratios: list[float]
+    """A shifted regression's true error over its `unexplained_error`: the range's ends, around the median."""
+    interval_ratio: float
+    """The same ratio, at which 90% intervals hold 90% of the rows."""
 
 
 FITTED = Constants(**json.loads(files("acclimate.selection").joinpath("constants.json").read_bytes()))

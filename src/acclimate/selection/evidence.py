@@ -23,6 +23,21 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Rehearsal:
+    """What happened when each of several sources was left out in turn, and treated as the target."""
+
+    gains: dict[str, float]
+    """Each candidate's mean gain on source-only."""
+    misses: list[float]
+    """The true accuracy less the estimate, for each source."""
+
+    @property
+    def belief(self) -> float:
+        """How far those sources speak for the next domain."""
+        return len(self.misses) / (len(self.misses) + 3)
+
+
+@dataclass(frozen=True)
 class Evidence:
     candidates: list[Candidate]
     """Source-only comes first."""
@@ -38,6 +53,7 @@ class Evidence:
     """Whether balanced accuracy is what counts."""
     labels: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """The classes of the sample's last rows, where the user labelled some for training."""
+    rehearsal: Rehearsal | None = None
 
     @property
     def labelled_rows(self) -> np.ndarray:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from acclimate.storage.migrations import FORMAT_VERSION, migrated
 from acclimate.storage.model import Model
 from acclimate.storage.packing import Packer, Unpacker
 from acclimate.tasks.classification import Classification
+from acclimate.tasks.regression import Regression
 
 MODEL, SUMMARY, PREDICTIONS, REPORT = "model.json", "summary.json", "predictions.csv", "report.html"
 _WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
@@ -49,9 +51,9 @@ def save(
 
     The weights' name is new, and `model.json` is renamed into place last. So a crash leaves one model or the other.
     """
-    holds_model(folder)
+    replaces_another = holds_model(folder) and not _holds(folder / SUMMARY, _json(record["summary"]))
     packer = Packer()
-    parts = packer.pack({"predictor": model.predictor, "source": model.source})
+    parts = packer.pack({"predictor": model.predictor, "source": model.source, "target": model.target})
     weights = safetensors.torch.save(packer.tensors)
     checksum = hashlib.sha256(weights).hexdigest()
     name = f"weights-{checksum[:16]}.safetensors"
@@ -59,7 +61,7 @@ def save(
     description = {
         "format": "acclimate",
         "format_version": FORMAT_VERSION,
-        "task": {"kind": "classification", **model.task.saved()},
+        "task": {"kind": model.task.kind, **model.task.saved()},
         "weights": {"file": name, "sha256": checksum},
         "predictors": packer.predictors,
         "parts": parts,
@@ -69,13 +71,27 @@ def save(
         "scaling": scaling and asdict(scaling),
         "record": record,
     }
-    write_files(
-        folder, {name: [weights], **(beside or {}), SUMMARY: [_json(record["summary"])], MODEL: [_json(description)]}
-    )
+    files = {name: [weights], **(beside or {}), SUMMARY: [_json(record["summary"])], MODEL: [_json(description)]}
+    write_files(folder, files, like=folder / MODEL)
+    if replaces_another and not beside:
+        _put_away_results(folder)
     remove_leftovers(folder)
     for path in _weight_files(folder):
         if path.name != name:
             path.unlink()
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
+
+
+def _put_away_results(folder: Path) -> None:
+    """Those of an earlier model. Its predictions may have been edited, so they are only renamed."""
+    if (folder / REPORT).is_file() and b'content="acclimate"' in (folder / REPORT).read_bytes():
+        (folder / REPORT).unlink()
+    if (folder / PREDICTIONS).is_file():
+        names = (folder / f"predictions-of-earlier-model-{number}.csv" for number in count(1))
+        (folder / PREDICTIONS).rename(next(path for path in names if not path.exists()))
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -134,8 +150,11 @@ def _restore(
     parts = Unpacker(description["predictors"], tensors, Backbones(preparation, own_backbone)).unpack(
         description["parts"]
     )
-    task = Classification.restored(**{key: value for key, value in description["task"].items() if key != "kind"})
-    return Model(task, Layout(**description["layout"]), preparation, own_backbone=description["own_backbone"], **parts)
+    saved = dict(description["task"])
+    task = (Regression if saved.pop("kind") == Regression.kind else Classification).restored(**saved)
+    return Model(
+        task, Layout.restored(description["layout"]), preparation, own_backbone=description["own_backbone"], **parts
+    )
 
 
 def _weight_files(folder: Path) -> list[Path]:

@@ -28,12 +28,26 @@ def _from_1(old: Description, tensors: dict[str, Tensor]) -> Description:
         {"kind": "blend", "saved": {"members": [{"$predictor": index} for index in range(count)]}},
         {"kind": "calibrated", "saved": {"base": {"$predictor": count}, "temperature": old["temperature"]}},
     ]
-    added = {
+    added: Description = {
         "effect": "none" if summary["chosen"] == ["source-only"] else "unsure",
+        "task": "classification",
         "metric": "accuracy",
         "columns": [],
     }
+    layout, encoder = old["layout"], old["encoder"]
+    text = encoder["fields"].get("text")
+    if text and text["pooling"] == "last":
+        text["pooling"] = "lasttoken"
+    settings = old["record"]["settings"] | {"finetune": old["record"]["settings"].get("finetune") or None}
+    # It always read 45% as 0.45.
+    habits = {"fractions": [name for name, role in layout["roles"].items() if role == "number"]}
+    kind = (
+        "table"
+        if layout["roles"]
+        else {"photos": "images", "small-images": "images"}.get(encoder["kind"], encoder["kind"])
+    )
     return old | {
+        "layout": layout | {"habits": habits, "kind": kind, "windows": None},
         "task": {
             "kind": "classification",
             "classes": old["classes"],
@@ -41,8 +55,8 @@ def _from_1(old: Description, tensors: dict[str, Tensor]) -> Description:
             "metric": "accuracy",
         },
         "predictors": predictors,
-        "parts": {"predictor": {"$predictor": count + 1}, "source": None},
-        "record": old["record"] | {"summary": summary | added},
+        "parts": {"predictor": {"$predictor": count + 1}, "source": None, "target": None},
+        "record": old["record"] | {"summary": summary | added, "settings": settings},
     }
 
 

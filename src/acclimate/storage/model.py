@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,7 +17,9 @@ from acclimate.readers.domains import Layout
 from acclimate.runtime.errors import InputError
 from acclimate.runtime.hardware import CPU
 from acclimate.runtime.rows import Rows
+from acclimate.selection.evidence import Rehearsal
 from acclimate.tasks.classification import Classification
+from acclimate.tasks.regression import Regression
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,29 @@ class SourceRecord:
     model: SourceModel
     marginals: Marginals
     overlap: Overlap
+    rehearsal: Rehearsal | None = None
+
+
+@dataclass(frozen=True)
+class TargetRecord:
+    """What a model was fitted for."""
+
+    marginals: Marginals
+    likeness: np.ndarray | None
+    """`Novelty.levels`."""
+    labelled: np.ndarray
+    """The checksums of the labelled rows that it learnt from."""
 
 
 @dataclass
 class Model:
-    task: Classification
+    task: Classification | Regression
     layout: Layout
     preparation: Preparation
     predictor: Predictor
     source: SourceRecord | None
-    """Format 1 had none."""
+    target: TargetRecord | None
+    """Format 1 had neither."""
     own_backbone: bool
     """Whether its networks hold a module of the user's, whose code is not saved."""
     device: torch.device = CPU
@@ -50,17 +66,35 @@ class Model:
                 module.to(device).eval()
         return self
 
+    def records(self, job: str) -> tuple[SourceRecord, TargetRecord]:
+        if self.source is None or self.target is None:
+            raise InputError(
+                f"This model was saved in format 1, with no source profile, which {job} needs. Fit it again."
+            )
+        return self.source, self.target
+
     def prepare(self, data: Data) -> Prepared:
-        if (kind := kind_of(data.inputs)) != self.preparation.encoder.reads:
+        if self.preparation.encoder.reads not in (kind := kind_of(data.inputs), "any"):
             raise InputError(
                 f"This model was fitted on {self.preparation.encoder.reads} input, but was given {kind} input."
             )
         return self.preparation.prepare(data.inputs, self.device)
 
     def outputs(self, rows: Rows) -> Iterator[np.ndarray]:
-        """Probabilities, a chunk of rows at a time."""
+        """Probabilities or amounts, a chunk of rows at a time."""
         for outputs in self.preparation.outputs(self.predictor, rows, self.device, "Predicting"):
             yield self.task.finish(outputs.double()).numpy()
 
     def features(self, rows: Rows) -> np.ndarray:
         return self.preparation.all_outputs(self.predictor.features, rows, self.device).numpy()
+
+    @cached_property
+    def width(self) -> int:
+        """Of `features`."""
+        if self.preparation.scaling:
+            blank = (torch.zeros(1, len(self.preparation.scaling.owners())),)
+        else:
+            stem, made_up = self.preparation.encoder.stem(), self.preparation.encoder.example().values()
+            blank = tuple(map(torch.from_numpy, made_up))  # type: ignore[assignment]
+            blank = blank if stem is None else (stem.eval()(*blank).detach(),)
+        return int(self.features(Rows.of(*blank)).shape[1])

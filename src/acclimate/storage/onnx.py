@@ -3,7 +3,9 @@
 import copy
 import json
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,13 +18,16 @@ from acclimate.runtime.files import write_files
 from acclimate.storage.model import Model
 
 TOLERANCE = 1e-3
+MOST_BYTES_INSIDE = 1900 * 2**20
 
 
-class _Deployed(nn.Module):
+class Deployed(nn.Module):
+    """A whole model as one module, from what `Encoder.outside_graph` describes to probabilities or amounts."""
+
     def __init__(self, model: Model) -> None:
         super().__init__()
         encoder = model.preparation.encoder
-        self.extractor = encoder.extractor() if encoder.frozen else None
+        self.extractor = encoder.extractor() if encoder.frozen else encoder.stem()
         self.scaler = model.preparation.scaler
         self.finish = model.task.finish
         self.predictor = copy.deepcopy(model.predictor).cpu().to(memory_format=torch.contiguous_format)
@@ -34,7 +39,7 @@ class _Deployed(nn.Module):
 
 
 def export_onnx(model: Model, path: Path) -> float:
-    """Write the file, and return the largest difference between its probabilities and ours."""
+    """Write the file, and return the largest difference between its outputs and ours."""
     try:
         import onnxruntime
         import onnxscript  # noqa: F401
@@ -46,46 +51,52 @@ def export_onnx(model: Model, path: Path) -> float:
     encoder = model.preparation.encoder
     example = encoder.example()
     with torch.random.fork_rng([]):
-        module = _Deployed(model).eval()
-    graph = _traced(module, example)
-    metadata = {"classes": model.task.classes.tolist(), "preprocessing": encoder.outside_graph()}
-    for key, value in metadata.items():
-        graph.metadata_props.add(key=key, value=json.dumps(value))
-    content = graph.SerializeToString()
+        module = Deployed(model).eval()
+    program = _traced(module, example, model.task.output_name)
+    metadata = {"classes": model.task.saved().get("classes"), "preprocessing": encoder.outside_graph()}
+    program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items() if value})
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with the paths of this computer
+    weights = sum(value.const_value.nbytes for value in program.model.graph.initializers.values())
 
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    worst = 0.0
-    for rows in ([0], [1, 0, 1, 1, 0]):  # neither is the size that was traced
-        feed = {name: values[rows] for name, values in example.items()}
-        with torch.no_grad():
-            ours = module(*map(torch.from_numpy, feed.values())).numpy()
-        worst = float(np.max([worst, np.abs(session.run(None, feed)[0] - ours).max()]))
-    if not worst <= TOLERANCE:
-        raise InputError(
-            f"The exported graph's probabilities differ from the model's by {worst:.2g}, so it was not written."
-        )
-    write_files(path.parent, {path.name: [content]})
+    with TemporaryDirectory() as scratch:
+        # One file holds at most 2 GB, so larger weights go into a second beside it.
+        program.save(Path(scratch) / path.name, external_data=weights > MOST_BYTES_INSIDE)
+        session = onnxruntime.InferenceSession(str(Path(scratch) / path.name), providers=["CPUExecutionProvider"])
+        worst, scale = 0.0, getattr(model.task, "scale", 1)
+        for rows in ([0], [1, 0, 1, 1, 0]):  # neither is the size that was traced
+            feed = {name: values[rows] for name, values in example.items()}
+            with torch.no_grad():
+                ours = module(*map(torch.from_numpy, feed.values())).numpy()
+            worst = float(np.max([worst, np.abs(session.run(None, feed)[0] - ours).max() / scale]))
+        if not worst <= TOLERANCE:
+            raise InputError(
+                f"The exported graph's outputs differ from the model's by {worst:.2g}, so it was not written."
+            )
+        write_files(path.parent, {part.name: _chunks(part) for part in sorted(Path(scratch).iterdir(), reverse=True)})
     return worst
 
 
-def _traced(module: nn.Module, example: dict[str, np.ndarray]) -> Any:
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(lambda: file.read(2**24), b"")
+
+
+def _traced(module: nn.Module, example: dict[str, np.ndarray], output: str) -> Any:
     batch, tokens = torch.export.Dim("batch"), torch.export.Dim.DYNAMIC
-    shapes = tuple({0: batch, 1: tokens} if name in ("input_ids", "attention_mask") else {0: batch} for name in example)
+    varying = {"input_ids": [1], "attention_mask": [1], "waveform": [1, 2]}
+    shapes = tuple({0: batch} | dict.fromkeys(varying.get(name, []), tokens) for name in example)
     try:
         with quiet_logs(), warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 module,
                 tuple(map(torch.from_numpy, example.values())),
                 input_names=list(example),
-                output_names=["probabilities"],
+                output_names=[output],
                 dynamic_shapes=(shapes,),
                 dynamo=True,
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
         raise InputError(f"This backbone cannot be exported to ONNX: {first_line(error.__cause__ or error)}") from error
-    assert program is not None
-    graph = program.model_proto
-    for node in graph.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this computer
-    return graph
+    return program

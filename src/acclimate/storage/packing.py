@@ -7,20 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from acclimate.learners import adjusted, linear, network, own, taught, trees  # noqa: F401 (each names its predictors)
+from acclimate.learners import adjusted, cautious, own, taught  # noqa: F401 (importing names their predictors)
 from acclimate.learners.base import Predictor
 from acclimate.learners.network import Backbones
 from acclimate.learners.source import SourceModel
 from acclimate.profiles.marginals import Marginals
 from acclimate.profiles.overlap import Overlap
-from acclimate.profiles.source import HeldOutScores, SourceProfile
-from acclimate.storage.model import SourceRecord
+from acclimate.profiles.source import HeldOutErrors, HeldOutScores, SourceProfile
+from acclimate.selection.evidence import Rehearsal
+from acclimate.storage.model import SourceRecord, TargetRecord
 
 _RECORDS: dict[str, type] = {
     "source": SourceRecord,
     "source model": SourceModel,
     "source profile": SourceProfile,
     "held-out scores": HeldOutScores,
+    "held-out errors": HeldOutErrors,
+    "rehearsal": Rehearsal,
+    "target": TargetRecord,
     "marginals": Marginals,
     "overlap": Overlap,
 }

@@ -1,14 +1,17 @@
 """Predictions as CSV that is safe to open in a spreadsheet."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
-_COLUMNS = ["id", "prediction", "confidence"]
+from acclimate.readers.data import Data
+
+_HEADER = re.compile(r"id,(start,end,)?prediction,(confidence|low,high)(,proba_[^,]*)*")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -22,30 +25,28 @@ def as_cell(value: object) -> str:
 def holds_predictions(path: Path) -> bool:
     """Whether a file is empty or has our columns alone, so that replacing it loses nothing of the user's."""
     with path.open(errors="replace", newline="") as file:
-        header = next(csv.reader(file), _COLUMNS)
-    return header[:3] == _COLUMNS and all(name.startswith("proba_") for name in header[3:])
+        header = ",".join(next(csv.reader(file), []))
+    return not header or _HEADER.fullmatch(header) is not None
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(rows)
-    return buffer.getvalue().encode(errors="backslashreplace")
+    lines: list[str] = []
+    # The writer quotes a carriage return only if its line ending has one.
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join([f"{line[:-2]}\n" for line in lines]).encode(errors="backslashreplace")
 
 
-def prediction_chunks(
-    probabilities: Iterable[np.ndarray],
-    classes: np.ndarray,
-    ids: Sequence[str] | None,
-    *,
-    with_probabilities: bool = False,
-) -> Iterator[bytes]:
-    """The file's bytes, one chunk of rows at a time."""
-    names = np.array([as_cell(name) for name in classes], dtype=object)
-    yield csv_bytes([[*_COLUMNS, *(f"proba_{name}" for name in classes if with_probabilities)]])
+def prediction_chunks(chunks: Iterable[dict[str, np.ndarray]], data: Data) -> Iterator[bytes]:
+    """The file's bytes, from the columns of one chunk of `data`'s rows at a time."""
     start = 0
-    for chunk in probabilities:
-        stop, rounded = start + len(chunk), chunk.round(6)
-        row_ids = range(start, stop) if ids is None else map(as_cell, ids[start:stop])
-        extra = rounded.T.tolist() if with_probabilities else []
-        yield csv_bytes(zip(row_ids, names[chunk.argmax(1)], rounded.max(1).tolist(), *extra, strict=True))
+    for columns in chunks:
+        stop = start + len(columns["prediction"])
+        if data.spans is not None:
+            columns = dict(zip(("start", "end"), data.spans[start:stop].T, strict=True)) | columns
+        if not start:
+            yield csv_bytes([["id", *columns]])
+        cells = [part.tolist() if part.dtype.kind in "biuf" else map(cache(as_cell), part) for part in columns.values()]
+        yield csv_bytes(
+            zip(range(start, stop) if data.ids is None else map(as_cell, data.ids[start:stop]), *cells, strict=True)
+        )
         start = stop

@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import os
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from acclimate.readers.data import fingerprint
 from acclimate.readers.domains import Domains
 from acclimate.runtime.errors import InputError
-from acclimate.runtime.files import check_writable
+from acclimate.runtime.files import locked
 from acclimate.storage import folder as store
 from acclimate.training.checkpoints import Checkpoints
 
@@ -16,35 +18,49 @@ CHECKPOINTS = "acclimate-checkpoints"
 
 
 class RunFolder:
-    """Refuses, before any work is done, a run that would lose something. Without a path, it allows any run."""
+    """Refuses, before any work is done, a run that would lose something. Inside `with`, no other run may use it."""
 
-    def __init__(self, path: Path | None, *, resume: bool = False, overwrite: bool = False) -> None:
-        self.checkpoints = Checkpoints(path and path / CHECKPOINTS)
+    def __init__(self, path: Path, *, resume: bool = False, overwrite: bool = False) -> None:
+        self.path, self._resume, self._overwrite = path, resume, overwrite
+        self.checkpoints = Checkpoints(path / CHECKPOINTS)
+        self.finished = False
+        """Whether the run to resume is already complete."""
         self._earlier: dict[str, Any] | None = None
-        if path is None:
-            return
-        check_writable(path)
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            if os.environ.get("RANK", "0") == "0":
+                stack.enter_context(locked(self.path))
+            self._check()
+            self._unlock = stack.pop_all()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._unlock:
+            if isinstance(error[1], InputError) and not self.checkpoints.hold_work:
+                self.checkpoints.remove()
+
+    def _check(self) -> None:
+        path = self.path
         finished = store.holds_model(path, (store.MODEL, store.SUMMARY, store.PREDICTIONS, store.REPORT))
-        if resume:
+        if self._resume:
             self._earlier = self.checkpoints.earlier_run()
-            if self._earlier is None and finished and not overwrite:
-                self._earlier = store.read_description(path)["record"]["run"]
-        elif not overwrite and self.checkpoints.hold_work:
+            if self._earlier is None and finished and not self._overwrite:
+                self._earlier, self.finished = store.read_description(path)["record"]["run"], True
+        elif not self._overwrite and self.checkpoints.hold_work:
             raise InputError(
                 f"{path} holds an interrupted run. Finish it with --resume, or start again with --overwrite."
             )
-        elif not overwrite and finished:
+        elif not self._overwrite and finished:
             raise InputError(f"{path} already holds a model. Replace it with --overwrite, or choose another folder.")
 
     def begin(self, domains: Domains, settings: list[Any]) -> dict[str, str]:
         """Digests of this run's data and settings, which must be those of any run that it resumes."""
-        if self.checkpoints.folder is None:
-            return {}
         anchors = domains.anchors or ()
         parts = [
             *domains.sources,
             *domains.labels,
-            domains.classes,
+            *[domains.classes] * bool(len(domains.classes)),
             *anchors,
             *([domains.target.inputs] if domains.target else []),
         ]
@@ -56,7 +72,8 @@ class RunFolder:
             )
         if self._earlier is None:
             self.checkpoints.remove()
-        self.checkpoints.begin(run)
+        if not self.finished:
+            self.checkpoints.begin(run)
         return run
 
 

@@ -1,7 +1,7 @@
 """Classes as the outcome: predictors give logits, and users get probabilities."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -14,6 +14,8 @@ METRICS = ("accuracy", "balanced")
 
 @dataclass(frozen=True)
 class Classification:
+    kind: ClassVar[str] = "classification"
+    output_name: ClassVar[str] = "probabilities"
     classes: np.ndarray
     metric: str = "accuracy"
 
@@ -29,14 +31,22 @@ class Classification:
     def balanced(self) -> bool:
         return self.metric == "balanced"
 
-    def loss(self, outputs: Tensor, labels: Tensor, label_smoothing: float) -> Tensor:
-        return cross_entropy(outputs, labels, label_smoothing=label_smoothing)
+    def answers(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def loss(self, outputs: Tensor, answers: Tensor, label_smoothing: float) -> Tensor:
+        return cross_entropy(outputs, answers, label_smoothing=label_smoothing)
 
     def finish(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(1)
 
     def predictions(self, finished: np.ndarray) -> np.ndarray:
         return self.classes[finished.argmax(1)]
+
+    def columns(self, finished: np.ndarray, in_full: bool) -> dict[str, np.ndarray]:
+        rounded = finished.round(6)
+        each = {f"proba_{name}": column for name, column in zip(self.classes, rounded.T, strict=True) if in_full}
+        return {"prediction": self.predictions(finished), "confidence": rounded.max(1), **each}
 
     def saved(self) -> dict[str, Any]:
         return {"classes": self.classes.tolist(), "class_type": self.classes.dtype.str, "metric": self.metric}

@@ -1,6 +1,7 @@
 """Splitting the source for validation, so that repeated or serially correlated rows cannot pass for skill."""
 
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,10 +11,11 @@ Split = tuple[np.ndarray, np.ndarray]
 _LEAST_ROWS_IN_A_SERIES = 60
 
 
-def splits(vectors: np.ndarray, labels: np.ndarray, n_folds: int, seed: int) -> list[Split]:
+def splits(vectors: np.ndarray, labels: np.ndarray, n_folds: int, seed: int, *, in_blocks: bool = False) -> list[Split]:
     """Folds that keep each class's proportion, and every class in every training set.
 
     Copies of a row stay together, and so do runs of a recording. Otherwise the rows' order changes nothing.
+    `in_blocks` says that neighbouring rows overlap, whether or not that shows.
     """
     salt = zlib.crc32(str(seed).encode())
     keys = np.array([zlib.crc32(row.tobytes()) for row in np.ascontiguousarray(vectors)], np.uint64)
@@ -23,11 +25,16 @@ def splits(vectors: np.ndarray, labels: np.ndarray, n_folds: int, seed: int) -> 
     by_class = np.argsort(labels, kind="stable")
     classes = [rows[is_original[rows]] for rows in np.split(by_class, np.cumsum(np.bincount(labels))[:-1])]
     fold, dealt = np.full(len(labels), -1), 0
-    for rows, runs in zip(classes, _runs(vectors, classes), strict=True):
-        if len(rows) > 1 and runs is None:
+    all_runs = (
+        [np.cumsum(np.diff(rows, prepend=rows[:1]) > 1) for rows in classes] if in_blocks else _runs(vectors, classes)
+    )
+    for rows, runs in zip(classes, all_runs, strict=True):
+        if len(rows) <= 1:
+            continue
+        if runs is None:
             fold[rows[np.argsort(keys[rows], kind="stable")]] = (dealt + np.arange(len(rows))) % n_folds
             dealt += len(rows)
-        elif len(rows) > 1:
+        else:
             fold[rows] = _blocks(runs, n_folds) % n_folds
     fold = fold[original]
     for index in range(n_folds):  # copies under another label may have taken a whole class with them
@@ -52,7 +59,7 @@ def _originals(vectors: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return original
 
 
-def _runs(vectors: np.ndarray, classes: list[np.ndarray]) -> list[np.ndarray] | list[None]:
+def _runs(vectors: np.ndarray, classes: list[np.ndarray]) -> Sequence[np.ndarray | None]:
     """The run that each row of each class is in, if rows are clearly more like the next one than like others."""
     rng = np.random.default_rng(0)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +17,7 @@ class Neck:
     """A linear layer, and what follows it. Methods see its output, so they have something to move."""
 
     width: int = 256
+    """At 0 there is no neck, and methods see the backbone's output."""
     batch_norm: bool = False
     relu: bool = True
     dropout: float = 0.0
@@ -25,10 +27,21 @@ class Network(nn.Module):
     def __init__(self, backbone: nn.Module, n_inputs: int, neck: Neck, n_outputs: int) -> None:
         super().__init__()
         self.backbone, self.neck_settings = backbone, neck
-        self.linear = nn.Linear(n_inputs, neck.width)
+        self.linear = nn.Linear(n_inputs, neck.width) if neck.width else nn.Identity()
         layers = [nn.BatchNorm1d(neck.width)] * neck.batch_norm + [nn.ReLU()] * neck.relu
         self.neck = nn.Sequential(*layers, *[nn.Dropout(neck.dropout)] * bool(neck.dropout))
-        self.head = nn.Linear(neck.width, n_outputs)
+        self.head = nn.Linear(neck.width or n_inputs, n_outputs)
+        self._frozen = False
+
+    def freeze_backbone(self) -> None:
+        """Neither its weights nor its running statistics change from now on."""
+        self._frozen = True
+        self.backbone.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.backbone.train(mode and not self._frozen)
+        return self
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Features and logits."""
@@ -37,11 +50,12 @@ class Network(nn.Module):
 
     @property
     def batch_norms(self) -> list[BatchNorm]:
-        return [layer for layer in self.modules() if isinstance(layer, BatchNorm)]
+        return [layer for layer in (self.neck if self._frozen else self).modules() if isinstance(layer, BatchNorm)]
 
     @torch.no_grad()
     def absorb(self, scale: Tensor, shift: Tensor) -> None:
         """From now on, treat x as x · scale + shift was treated. The backbone must be the identity."""
+        assert isinstance(self.linear, nn.Linear)
         self.linear.bias.add_(self.linear.weight @ shift)
         self.linear.weight.mul_(scale)
 

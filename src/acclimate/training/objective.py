@@ -39,7 +39,8 @@ class Objective(nn.Module):
         parts = [{"source": self.loss(logits, answers)} for (_, logits), answers in zip(outputs, labels, strict=False)]
         for method, source, answers in zip(self.methods, outputs, labels, strict=False):
             assert isinstance(method, Method)
-            parts.append(method.named_losses(source, outputs[-1], answers, progress))
+            classes = answers.round().long() if answers.is_floating_point() else answers
+            parts.append(method.named_losses(source, outputs[-1], classes, progress))
         terms = summed_by_name(parts)
         return terms if len(labels) == 1 else {name: value / len(labels) for name, value in terms.items()}
 

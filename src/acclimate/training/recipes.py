@@ -122,7 +122,7 @@ class Recipe:
 
 
 def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
-    """`kind` is "vectors" (frozen features and tables), "scratch" (a new network) or "finetune"."""
+    """`kind` is "vectors" (frozen features and tables), "scratch" (a new network), "finetune" or "trained"."""
 
     def steps_for(passes: float, batch_size: int, least: int, most: int) -> int:
         return min(max(math.ceil(passes * n_source / batch_size), least), most)
@@ -140,6 +140,11 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
             method_rate=2,
             momentum=0.5,
             noise=None,
+        )
+    if kind == "trained":
+        steps, neck = steps_for(5, 32, 300, 2000), Neck(0, relu=False)
+        return replace(
+            recipe, steps=steps, batch_size=32, neck=neck, rate=2e-4, method_rate=5, warm_up=0, augment=False
         )
     if kind == "finetune":
         return replace(

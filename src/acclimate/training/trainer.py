@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from acclimate.encoders.preparation import Preparation
+from acclimate.encoders.tensors import AsGiven, last_layer
 from acclimate.methods import Method
 from acclimate.readers.data import spread
 from acclimate.runtime.errors import InputError, first_line
@@ -31,10 +32,16 @@ _MOST_HELD_OUT = 500
 @dataclass(frozen=True)
 class Labelled:
     rows: Rows
-    labels: np.ndarray
+    answers: np.ndarray
+    """From `Task.answers`."""
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """Each row's class, or its nearest bin."""
+        return self.answers.round().astype(np.int64)
 
     def subset(self, chosen: np.ndarray) -> "Labelled":
-        return Labelled(self.rows.subset(chosen), self.labels[chosen])
+        return Labelled(self.rows.subset(chosen), self.answers[chosen])
 
     def sample(self, most: int) -> np.ndarray:
         """About `most` sorted row numbers, with up to three rows of even the rarest class."""
@@ -65,6 +72,8 @@ class Trainer:
     device: torch.device
     seed: int
     checkpoints: Checkpoints
+    in_blocks: bool = False
+    """Whether the rows are windows, whose neighbours overlap them."""
     log: dict[str, Training] = field(default_factory=dict)
 
     @property
@@ -72,10 +81,15 @@ class Trainer:
         """Whether a network starts at its neck."""
         return self.preparation.encoder.frozen and self.own_backbone is None
 
+    @property
+    def has_trained_start(self) -> bool:
+        """Whether networks start as a trained classifier of the user's."""
+        return isinstance(self.preparation.encoder, AsGiven)
+
     @cached_property
     def source(self) -> Labelled:
-        labels = np.concatenate([source.labels for source in self.sources])
-        return Labelled(Rows.joined([source.rows for source in self.sources]), labels)
+        answers = np.concatenate([source.answers for source in self.sources])
+        return Labelled(Rows.joined([source.rows for source in self.sources]), answers)
 
     @cached_property
     def shown(self) -> Labelled:
@@ -89,7 +103,11 @@ class Trainer:
         # A few hundred of a row's values are enough to tell its copies and its neighbours in time.
         flat = (batch[0].flatten(1) for batch in self.source.rows.subset(rows).batches())
         sketch = torch.cat([values[:, :: values.shape[1] // 256 | 1].float().cpu() for values in flat]).nan_to_num()
-        held = rows[splits(sketch.numpy(), self.source.labels[rows], 6, self.seed)[0][1][:_MOST_HELD_OUT]]
+        held = rows[
+            splits(sketch.numpy(), self.source.labels[rows], 6, self.seed, in_blocks=self.in_blocks)[0][1][
+                :_MOST_HELD_OUT
+            ]
+        ]
         return self.source.subset(np.setdiff1d(np.arange(len(self.source.labels)), held)), self.source.subset(held)
 
     def start(self) -> tuple[Network, Recipe]:
@@ -108,19 +126,20 @@ class Trainer:
             return self._new_network(), recipes[0]
         # A class that is rare here may be common in the target, where it must be recognised to be adapted.
         weights = 1 / np.bincount(kept.labels)[kept.labels] if self.on_vectors else None
-        tried = []
+        # A brief warm-up flatters training without augmentation, which must therefore win by more.
+        tried, least = [], 0.02 if self.on_vectors else 0.1
         for number, recipe in enumerate(recipes):
             network, shortened = self._new_network(), replace(recipe, steps=round(recipe.steps * recipe.warm_up))
             recipe = replace(recipe, steps_before=shortened.steps)
-            stream = Stream(kept.rows, recipe.batch_size, kept.labels, weights)
+            stream = Stream(kept.rows, recipe.batch_size, kept.answers, weights)
             self.train("the warm-up" + " again" * number, network, [stream], shortened, [])
             if len(recipes) == 1 or not len(held.labels):
                 return network, recipe
             tried.append((network, recipe, self.apply(network, held.rows, 1).argmax(1) == held.labels))
-            if tried[-1][2].mean() >= 0.98:
+            if tried[-1][2].mean() >= 1 - least:
                 break
         best = max((correct for *_, correct in tried), key=np.mean)
-        return next((network, recipe) for network, recipe, correct in tried if _as_good(correct, best))
+        return next((network, recipe) for network, recipe, correct in tried if _as_good(correct, best, least))
 
     def _variations(self) -> list[Recipe]:
         """The recipes that source validation chooses among, strongest first."""
@@ -129,13 +148,32 @@ class Trainer:
             # Many features average their noise away, and a few cannot.
             most = min(1.0, self.source.rows.take(np.arange(1))[0].shape[1] / 16) ** 0.5
             return [replace(recipe, noise=most * part) for part in (1, 0.5, 0.1)]
-        return [recipe]
+        varies = recipe.augment and not self.preparation.encoder.frozen
+        return [recipe, *[replace(recipe, augment=False)] * varies]
 
     def _new_network(self) -> Network:
         with seeded(self.seed, self.device):
             backbone = self.preparation.backbone(self.own_backbone).to(self.device)
             network = Network(backbone, self._width(backbone), self.recipe.neck, self.task.n_outputs)
+        if self.has_trained_start:
+            self._take_head(network)
+        if not self.recipe.backbone_rate:
+            network.freeze_backbone()
         return network.to(self.device).to(memory_format=torch.channels_last).eval()
+
+    @torch.no_grad()
+    def _take_head(self, network: Network) -> None:
+        assert self.own_backbone is not None
+        head, batch = last_layer(self.own_backbone)[1], self.view(self.source.rows.take(np.arange(2)))
+        whole = copy.deepcopy(self.own_backbone).to(self.device).eval()
+        if head.weight.shape == network.head.weight.shape:
+            network.head.weight.copy_(head.weight)
+            network.head.bias.copy_(torch.zeros(()) if head.bias is None else head.bias)
+            if torch.allclose(network.to(self.device).eval()(*batch)[1], whole(*batch), atol=1e-3):
+                return
+        raise InputError(
+            f"Your classifier must end in an nn.Linear that gives {self.task.n_outputs} logits, one a class."
+        )
 
     def train(
         self,
@@ -187,7 +225,7 @@ class Trainer:
             raise InputError(f"The backbone cannot turn these inputs into features: {first_line(error)}") from error
 
 
-def _as_good(correct: np.ndarray, best: np.ndarray) -> bool:
-    """Within 1.5 standard errors of the best, but always within 2 points and never past 5."""
+def _as_good(correct: np.ndarray, best: np.ndarray, least: float) -> bool:
+    """Within 1.5 standard errors of the best, but always within `least`, and never past 2.5 times that."""
     losses = best.astype(float) - correct
-    return bool(losses.mean() <= np.clip(1.5 * losses.std() / len(losses) ** 0.5, 0.02, 0.05))
+    return bool(losses.mean() <= np.clip(1.5 * losses.std() / len(losses) ** 0.5, least, 2.5 * least))
