@@ -34,10 +34,10 @@ def timed(work):
     return work(), time.perf_counter() - started
 
 
-def kept(folder, X, y, X_target):
+def kept(folder, X, y, X_target, backbone="auto"):
     """A fitted model, and the seconds that its fit took."""
     if not (folder / "seconds").exists():
-        model, seconds = timed(lambda: AdaptiveClassifier().fit(X, y, X_target=X_target))
+        model, seconds = timed(lambda: AdaptiveClassifier(backbone=backbone).fit(X, y, X_target=X_target))
         model.save(folder)
         (folder / "seconds").write_text(str(seconds))
     return load(folder), float((folder / "seconds").read_text())
@@ -131,7 +131,9 @@ def run(asked, pair):
     warnings.simplefilter("ignore")
     X, y, X_new, y_new = pair.load(asked.data)
     folder = asked.results / f"models-{code_digest()}" / hashlib.sha256(repr(pair).encode()).hexdigest()[:16]
-    (model, seconds), plain = kept(folder / "auto", X, y, X_new), kept(folder / "plain", X, y, None)[0]
+    model, seconds = kept(folder / "auto", X, y, X_new)
+    text = getattr(model.model_.preparation.encoder, "text", None)  # its language is the one choice that needs a target
+    plain = kept(folder / "plain", X, y, None, text.pretrained.name if text else "auto")[0]
     given = {"model": model, "plain": plain, "seconds": seconds, "X": X, "y": y, "X_new": X_new, "y_new": y_new}
     given |= {"counts": [*map(int, asked.counts.split(","))], "draws": asked.draws}
     parts = {part: globals()[part](**given) for part in asked.parts.split(",")}

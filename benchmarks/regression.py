@@ -60,8 +60,8 @@ def run(data, methods, pair):
 
 
 def blend(each, constants):
-    weights = weigh(each["evidence"], constants)[0]
-    return weights, np.tensordot(weights, each["evidence"].outputs)
+    weights, why_not = weigh(each["evidence"], constants)
+    return weights, each["evidence"].source_only if why_not else each["evidence"].blend(weights)
 
 
 def coverage(each, predicted, size):

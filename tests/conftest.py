@@ -23,7 +23,8 @@ def tiny_vit(tmp_path_factory):
     config = transformers.Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=28)
     transformers.Dinov2Model(config).save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(
-        '{"size": {"shortest_edge": 32}, "do_center_crop": true, "crop_size": {"height": 28, "width": 28}}'
+        '{"image_processor_type": "BitImageProcessor", '
+        '"size": {"shortest_edge": 32}, "do_center_crop": true, "crop_size": {"height": 28, "width": 28}}'
     )
     return str(folder)
 

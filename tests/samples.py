@@ -9,9 +9,11 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 
 from acclimate.cli import main
+from acclimate.encoders import choose_encoder
 from acclimate.estimators.reading import read_domains
 from acclimate.readers.data import TableOptions
 
@@ -116,3 +118,10 @@ def patients(n=60, seed=0):
 def domains_of(source, target=None, **options):
     """What a fit reads from a source that carries its labels."""
     return read_domains(TableOptions(**options), [(source, None)], target)
+
+
+def matrix_of(given, **options):
+    """All that training sees of a table."""
+    domains = domains_of(given, given, label="outcome", **options)
+    encoder = choose_encoder(domains.sources, domains.layout.roles, "auto", False)
+    return encoder.embed(domains.sources[0], torch.device("cpu")), domains.classes[domains.labels[0]]

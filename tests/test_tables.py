@@ -4,11 +4,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import torch
-from samples import domains_of, patients, refuse, succeed
+from samples import domains_of, matrix_of, patients, refuse, succeed
 
 from acclimate import AdaptiveClassifier, InputError
-from acclimate.encoders import choose_encoder
 from acclimate.readers import read
 from acclimate.readers.data import TableOptions
 from acclimate.readers.dates import as_days
@@ -17,13 +15,6 @@ from acclimate.storage.predictions import as_cell
 
 FRAME = patients()
 CLEAN = FRAME.to_csv(index=False)
-
-
-def encoded(given, **options):
-    """All that training sees of a table."""
-    domains = domains_of(given, given, label="outcome", **options)
-    encoder = choose_encoder(domains.sources, domains.layout.roles, "auto", False)
-    return encoder.embed(domains.sources[0], torch.device("cpu")), domains.classes[domains.labels[0]]
 
 
 def table_of(tmp_path, text, **options):
@@ -66,7 +57,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("variant", SAVED_AS)
 def test_a_csv_as_people_save_it(tmp_path, variant):
     (tmp_path / "t.CSV").write_bytes(SAVED_AS[variant].encode())
-    np.testing.assert_equal(encoded(tmp_path / "t.CSV"), encoded(FRAME))
+    np.testing.assert_equal(matrix_of(tmp_path / "t.CSV"), matrix_of(FRAME))
 
 
 @pytest.mark.parametrize("name", ["t.xlsx", "t.parquet", "t.jsonl", "t.csv.gz"])
@@ -78,7 +69,7 @@ def test_other_formats(tmp_path, name):
         "t.csv.gz": FRAME.to_csv,
     }
     write[name](tmp_path / name)
-    np.testing.assert_equal(encoded(tmp_path / name), encoded(FRAME))
+    np.testing.assert_equal(matrix_of(tmp_path / name), matrix_of(FRAME))
 
 
 def with_line(number, text):
@@ -97,7 +88,7 @@ def with_line(number, text):
             r"line 9, column 'blood pressure': 'twelve' is not a number",
         ),
         (with_line(9, "1,2,3,north,True,2024-02-31,ill"), r"line 9, column 'seen'.*not a date"),
-        (with_line(9, "1,2,3,X,True,2024-01-01,ill").replace(b"X", b"\xfc"), r"line 9: .*not UTF-8.*--encoding"),
+        (with_line(9, "1,2,3,X,True,2024-01-01,ill").replace(b"X", b"\x81"), r"line 9: .*not UTF-8.*--encoding"),
         (FRAME.assign(seen="01/02/2024").to_csv(index=False).encode(), r"column 'seen'.*--date-order"),
         (b'a,outcome\n"1,234",x\n"2,345",y\n', r"line 2, column 'a'.*--decimal"),
         (b"a,a,outcome\n1,2,x\n", "more than one column named 'a'"),
@@ -110,7 +101,7 @@ def with_line(number, text):
 def test_a_faulty_or_ambiguous_file_is_refused_with_its_place(tmp_path, content, message):
     (tmp_path / "t.csv").write_bytes(content)
     with pytest.raises(InputError, match=rf"t\.csv.*{message}"):
-        encoded(tmp_path / "t.csv")
+        matrix_of(tmp_path / "t.csv")
 
 
 def test_the_remedies_work(tmp_path):
@@ -211,7 +202,7 @@ def test_a_label_typed_another_way_is_the_same_class_but_short_codes_stay_apart(
     frame = FRAME.assign(outcome=["WELL", "well.", "cafe\u0301", "a", "A", *["well", "café", "well", "a", "A"] * 11])
     domains = domains_of(frame, label="outcome")
     assert domains.classes.tolist() == ["A", "a", "café", "well"]
-    assert "Took the label 'WELL' in X to be 'well'." in domains.notes
+    assert "Took the label 'WELL' to be 'well'." in domains.notes
 
 
 def test_an_id_column_that_only_the_target_has_is_carried(tmp_path):
@@ -239,5 +230,7 @@ def test_only_formulas_are_escaped():
 def test_the_label_is_asked_for_unless_it_is_plain(tmp_path):
     assert "--label" in refuse(*fit_files(tmp_path, FRAME, FRAME))
     assert "'cost', 'outcome'" in refuse(*fit_files(tmp_path, FRAME, FRAME.drop(columns=["cost", "outcome"])))
-    assert "is a classifier" in refuse(*fit_files(tmp_path, FRAME, FRAME, "--label", "cost"))
+    assert "looks continuous" in refuse(
+        *fit_files(tmp_path, FRAME, FRAME, "--task", "classification", "--label", "cost")
+    )
     assert "has no column 'result'" in refuse(*fit_files(tmp_path, FRAME, FRAME, "--label", "result"))

@@ -1,8 +1,8 @@
 """Measuring a model from a few labels: which rows to draw, whether given rows were so drawn, and the interval.
 
-Each row has a fixed random place on a circle. A seed picks a starting point, and rows are drawn in order of their
-distance from it over their weight (Ohlsson's sequential Poisson sampling). So any first part of a draw is a draw too,
-and a draw can be recognised from its rows alone.
+A seed picks one of a fixed set of lotteries, in which each row has a ticket. Rows are drawn in order of their ticket
+over their weight (Ohlsson's sequential Poisson sampling). So any first part of a draw is a draw too, and a draw can be
+recognised from its rows alone.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from scipy.stats import t as student
 
 _Z = 1.96
+_LOTTERIES = 4096
 
 
 class Measured(NamedTuple):
@@ -32,30 +33,27 @@ def weights_for(chances: np.ndarray) -> np.ndarray:
 
 
 def draw(weights: np.ndarray, count: int, seed: int) -> np.ndarray:
-    return _order(weights, np.random.default_rng(seed).random())[:count]
+    tickets = _tickets(np.array([seed % _LOTTERIES]), np.arange(len(weights)))[0]
+    return np.argsort(tickets / weights, kind="stable")[:count]
 
 
-def _places(n_rows: int) -> np.ndarray:
-    return np.random.RandomState(n_rows).random_sample(n_rows)  # only the legacy generator promises never to change
-
-
-def _order(weights: np.ndarray, start: float) -> np.ndarray:
-    return np.argsort((_places(len(weights)) - start) % 1 / weights, kind="stable")
+def _tickets(lotteries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Evenly spread from 0 to 1, by SplitMix64, which gives any ticket without those before it."""
+    bits = ((lotteries.astype(np.uint64)[:, None] << 40) + rows.astype(np.uint64) + 1) * 0x9E3779B97F4A7C15
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return np.asarray((bits ^ (bits >> 31)) / 2.0**64)
 
 
 def was_drawn(weights: np.ndarray, rows: np.ndarray) -> bool:
     """Whether the rows are most of the start of some draw, which rows chosen in any other way almost never are."""
-    places = np.sort(_places(len(weights))[rows])
-    gaps = np.diff(places, prepend=places[-1] - 1)
-    everyone = np.sort(_places(len(weights)))
-    for first in places[np.argsort(-gaps)[:20]]:
-        before = everyone[np.searchsorted(everyone, first) - 1]
-        for start in first - (first - before) % 1 * np.array([0.001, 0.5, 0.999]):
-            ranks = np.argsort(_order(weights, start))[rows]
-            reach = np.quantile(ranks, 0.95) + 1  # another processor may round a few weights otherwise
-            beyond_chance = (reach / len(weights)) ** (0.9 * len(rows) - 1) < 1e-4
-            if reach <= 1.02 * len(rows) + 1 or (reach <= 2 * len(rows) and beyond_chance):
-                return True
+    latest = (_tickets(np.arange(_LOTTERIES), rows[:300]) / weights[rows[:300]]).mean(1)
+    for lottery in np.argsort(latest)[:5]:
+        ranks = np.argsort(draw(weights, len(weights), int(lottery)))[rows]
+        reach = np.quantile(ranks, 0.95) + 1  # another processor may round a few weights otherwise
+        beyond_chance = (reach / len(weights)) ** (0.9 * len(rows)) < 1e-4 / _LOTTERIES
+        if reach <= 1.02 * len(rows) + 1 or (reach <= 2 * len(rows) and beyond_chance):
+            return True
     return False
 
 
@@ -79,7 +77,7 @@ def measured_mean(
 def measured_accuracy(correct: np.ndarray, rows: np.ndarray, weights: np.ndarray, chances: np.ndarray) -> Measured:
     """Wilson's interval, for as many random rows as would have given this variance."""
     value, variance = measured_mean(correct.astype(float), rows, weights, 1 - chances)
-    value = float(np.clip(value, 0, 1))
+    value = float(np.clip(value, correct.min(), correct.max()))
     unlabelled = 1 - len(rows) / len(weights)
     if not unlabelled:
         return Measured(value, value, value)
@@ -89,7 +87,7 @@ def measured_accuracy(correct: np.ndarray, rows: np.ndarray, weights: np.ndarray
     count = len(rows) / effect
     centre = (value + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
     reach = _Z * np.sqrt(value * (1 - value) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
-    return Measured(value, float(np.clip(centre - reach, 0, value)), float(np.clip(centre + reach, value, 1)))
+    return Measured(value, float(np.clip(centre - reach, 0, value)), float(np.clip(centre + reach + 1e-9, value, 1)))
 
 
 def measured_gain(gains: np.ndarray, rows: np.ndarray, weights: np.ndarray, differ: np.ndarray) -> Measured:

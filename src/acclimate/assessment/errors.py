@@ -27,7 +27,7 @@ class ErrorEstimate(NamedTuple):
 def unexplained_error(evidence: AmountEvidence, weights: np.ndarray, predicted: np.ndarray) -> float:
     """The held-out error, with the members' new disagreement, the model's, and half of how far the outcome moved."""
     strays = sum(weights[view] @ evidence.excess_departures(view) for view in (0, 1))
-    blend = np.tensordot(weights, evidence.outputs)
+    blend = evidence.blend(weights)
     return float(
         np.sqrt(evidence.held_out.error**2 + strays + np.square(predicted - blend).mean() + blend.mean() ** 2 / 4)
     )

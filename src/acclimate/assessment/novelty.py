@@ -39,17 +39,17 @@ def find_novelty(profile: SourceProfile, vectors: np.ndarray, usual: np.ndarray 
     A shift makes all rows less like the source, so each is compared with the others that are nearest its class.
     """
     in_company = len(vectors) >= LEAST_ROWS
-    smoothed = scores.smooth(vectors, scores.neighbours(vectors, 10)) if in_company else vectors
+    neighbours = scores.neighbours(vectors, 10) if in_company else None
     by_direction = _classes_are_directions(profile)
-    rows = normalize(smoothed) if by_direction else smoothed
     if by_direction:
+        rows = normalize(vectors if neighbours is None else scores.smooth(vectors, neighbours))
         likeness, nearest = _best(rows @ normalize(profile.means).T)
         if in_company:  # each class's direction moves halfway to its best rows
             core = likeness > 0.85 * _levels(likeness, nearest, len(profile.means))[nearest]
             moved = normalize(profile.means) + normalize(_sums(rows[core], nearest[core], len(profile.means)))
             likeness, nearest = _best(rows @ normalize(moved).T)
     else:
-        likeness, nearest = _by_distance(profile, vectors, smoothed, in_company)
+        likeness, nearest = _by_distance(profile, vectors, neighbours)
     levels = _levels(likeness, nearest, len(profile.means))
     if usual is not None:
         levels = np.maximum(levels, 0.75 * usual) if in_company else 0.8 * usual
@@ -66,20 +66,23 @@ def _classes_are_directions(profile: SourceProfile) -> bool:
     """As in an embedding of several classes, where the angle to a class's mean says more than any distance."""
     signal, noise = np.square(profile.means).sum(1), profile.variances.sum(1)
     return (
-        min(profile.means.shape[0] / 3, profile.means.shape[1] / 256) >= 1
-        and np.median(signal / (signal + noise + 1e-9)) > 0.1
+        min(profile.means.shape[0] / 3, profile.means.shape[1] / 48) >= 1
+        and np.median(signal / (signal + noise + 1e-9)) > 0.3
     )
 
 
 def _by_distance(
-    profile: SourceProfile, vectors: np.ndarray, smoothed: np.ndarray, in_company: bool
+    profile: SourceProfile, vectors: np.ndarray, nearest: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Likeness is 1 within the usual distance of a prototype, and falls as the distance grows."""
-    views = [smoothed, *[profile.alignment(vectors, profile.proportions).apply(smoothed)] * in_company]
+    """Likeness is 1 within the usual distance of a prototype, and falls as the distance leaves the usual range."""
+    views = [vectors, *[profile.alignment(vectors, profile.proportions).apply(vectors)] * (nearest is not None)]
     found = (pairwise_distances_argmin_min(view, profile.prototypes) for view in views)
     prototype, distances = min(found, key=lambda view: float(np.median(view[1])))
-    usual = profile.usual_distances[80 if in_company else 95]
-    return usual / np.maximum(distances, usual), profile.prototype_classes[prototype]
+    distances = distances if nearest is None else np.median(distances[nearest], axis=1)
+    usual, far = profile.usual_distances[[50, 95]]
+    return 1 / (1 + 0.7 * (distances - usual).clip(0) / max(far - usual, 0.1 * usual)), profile.prototype_classes[
+        prototype
+    ]
 
 
 def _best(similarities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

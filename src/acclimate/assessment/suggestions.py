@@ -12,7 +12,7 @@ _MOST_DIRECTIONS = 64
 
 
 def worth_labelling(vectors: np.ndarray, doubt: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """The row at the heart of each cluster, where doubtful rows weigh most. The heaviest clusters come first.
+    """The row at the heart of each cluster, where doubtful rows weigh more. The heaviest clusters come first.
 
     This is CLUE (Prabhu, Chandrasekaran, Saenko and Hoffman, 2021).
     """
@@ -20,7 +20,7 @@ def worth_labelling(vectors: np.ndarray, doubt: np.ndarray, count: int, seed: in
         return np.argsort(-doubt, kind="stable")
     if min(vectors.shape) > _MOST_DIRECTIONS:
         vectors = PCA(_MOST_DIRECTIONS, random_state=0).fit_transform(vectors)
-    weights = doubt + 0.3 * doubt.mean() + 1e-6  # under a shift, sure rows can be wrong too
+    weights = doubt + 2 * doubt.mean() + 1e-6  # under a shift, sure rows can be wrong too
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         clusters = KMeans(count, n_init=1, max_iter=30, random_state=seed % 2**32).fit(vectors, sample_weight=weights)
     heaviest = np.argsort(-np.bincount(clusters.labels_, weights, count), kind="stable")

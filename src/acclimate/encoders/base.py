@@ -29,6 +29,11 @@ class Encoder:
         raise NotImplementedError
 
     @property
+    def keeps_inputs(self) -> bool:
+        """Whether predictors get the `inputs` too, after a frozen extractor's features."""
+        return False
+
+    @property
     def tabular(self) -> bool:
         """Whether single features mean something alone, as trees need, which those of an embedding do not."""
         return False
@@ -50,10 +55,6 @@ class Encoder:
     def extractor(self) -> nn.Module:
         """A new module, with pretrained weights where there are any."""
         raise NotImplementedError
-
-    def stem(self) -> nn.Module | None:
-        """A frozen module that `inputs` runs, in front of an extractor that trains."""
-        return None
 
     def embed(self, data: Any, device: torch.device) -> np.ndarray:
         """What the frozen extractor makes of the inputs, as a matrix."""

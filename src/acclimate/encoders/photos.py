@@ -1,6 +1,6 @@
 """Photographs, through a pretrained backbone from timm or Hugging Face."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -32,6 +32,7 @@ class Photos(Encoder):
     mean: list[float]
     std: list[float]
     finetune: bool = False
+    """Whether the whole backbone trains, as in the papers' recipes."""
     ten_crop: bool = False
     white: float | None = None
     squash: bool = False
@@ -39,6 +40,8 @@ class Photos(Encoder):
     bgr: bool = False
     whole: bool = False
     """Whether missing weights are refused and a missing pooler left out. Format 1 may have trained a made-up one."""
+    tuned: bool = False
+    """Whether the frozen features come with the pixels, for candidates that fine-tune the last blocks."""
 
     @staticmethod
     def of(name: str, finetune: bool, white: float | None = None) -> "Photos":
@@ -51,8 +54,12 @@ class Photos(Encoder):
     def frozen(self) -> bool:
         return not self.finetune
 
+    @property
+    def keeps_inputs(self) -> bool:
+        return self.tuned
+
     def describe(self) -> str:
-        return f"images, through {self.pretrained.name} ({'fine-tuned' if self.finetune else 'frozen'})"
+        return f"images, through {self.pretrained.name} ({'fine-tuned' if self.finetune else 'frozen and fine-tuned' if self.tuned else 'frozen'})"
 
     @property
     def framing(self) -> Framing:
@@ -78,7 +85,7 @@ class Photos(Encoder):
             step = 4 if device.type == "cpu" else 64  # small batches stay in a core's own cache
             return [(rows[at : at + step], partial(pixels, rows[at : at + step])) for at in range(0, len(rows), step)]
 
-        return frozen_features(self, self.pretrained, keys, jobs, device)
+        return frozen_features(replace(self, tuned=False), self.pretrained, keys, jobs, device)
 
     def name_directions(self, names: list[str], device: torch.device) -> np.ndarray | None:
         if "text_config" not in self.pretrained.settings("config.json"):
@@ -146,9 +153,12 @@ class PhotoExtractor(nn.Module):
         else:
             self.model = pretrained.transformer(lambda model: getattr(model, "vision_model", model), whole=photos.whole)
 
+    def normalised(self, pixels: Tensor) -> Tensor:
+        images = ((pixels.flip(3) if self.bgr else pixels).float() - self.mean) / self.std
+        return images.to(self.mean.dtype).permute(0, 3, 1, 2)  # the permuted view is channels-last
+
     def forward(self, pixels: Tensor) -> Tensor:
-        images = (((pixels.flip(3) if self.bgr else pixels).float() - self.mean) / self.std).to(self.mean.dtype)
-        output = self.model(images.permute(0, 3, 1, 2))  # the permuted view is channels-last
+        output = self.model(self.normalised(pixels))
         if isinstance(output, Tensor):
             return output
         if getattr(output, "pooler_output", None) is not None:

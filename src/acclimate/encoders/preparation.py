@@ -42,7 +42,12 @@ class Preparation:
 
     def prepare(self, inputs: Inputs, device: torch.device) -> Prepared:
         if self.encoder.frozen:
-            return self.scaled(self.encoder.embed(inputs, device))
+            prepared = self.scaled(self.encoder.embed(inputs, device))
+            return (
+                prepared._replace(rows=prepared.rows.beside(self.encoder.inputs(inputs)))
+                if self.encoder.keeps_inputs
+                else prepared
+            )
         return Prepared(self.encoder.inputs(inputs), None)
 
     def scaled(self, embedded: np.ndarray) -> Prepared:
@@ -63,7 +68,7 @@ class Preparation:
         It runs in float32, so that no row's result depends on its batch.
         """
         scale = 1 if device.type == "cpu" else 16
-        most_bytes = scale * (2**20 if self.encoder.frozen else 2**19)
+        most_bytes = scale * (2**20 if self.encoder.frozen else 2**22 if self.encoder.kind == "last-blocks" else 2**19)
         most_rows = scale * (4096 if self.encoder.frozen else 16 if self.encoder.kind == "table" else 256)
         with progress_bar(title, len(rows) if title else 0) as advance:
             for start in range(0, len(rows), _CHUNK_ROWS):

@@ -25,6 +25,8 @@ class Scaling:
     @staticmethod
     def fit(numbers: np.ndarray, levels: list[int] | None = None, *, linear: bool = False) -> "Scaling":
         """`linear` bends only values far beyond the usual, for an outcome that may be linear in them."""
+        with np.errstate(over="ignore"):
+            numbers = numbers.astype(np.float32)  # as they will be when they are scaled
         numbers = np.where(np.isfinite(numbers), numbers, np.nan).astype(np.float64)
         size = np.abs(numbers)
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # columns with nothing in them

@@ -19,11 +19,13 @@ from acclimate.learners.network import Adapting, NetworkPredictor, train_source_
 from acclimate.learners.source import SOURCE_ONLY
 from acclimate.learners.student import taught_network
 from acclimate.learners.taught import Lesson
+from acclimate.learners.tuning import Tuning
 from acclimate.runtime.errors import InputError
 from acclimate.selection.choice import choose, hindrance, networks_may_help
 from acclimate.tasks.classification import Classification
 
 ClassJob = Job[Classification]
+_TUNING_METHOD = "cdan-e+mcc"
 LABELLED_ROWS = "the labelled rows"
 
 
@@ -83,16 +85,27 @@ def _pool(job: ClassJob) -> Pool:
 
 def _train_networks(job: ClassJob, pool: Pool) -> None:
     evidence = pool.evidence
-    if job.fit is None or job.method == SOURCE_ONLY or (job.method == AUTO and hindrance(evidence)):
+    if (
+        job.fit is None
+        or job.method == SOURCE_ONLY
+        or (job.method == AUTO and hindrance(len(evidence.nearest), evidence.shift))
+    ):
         return
-    plan, trainer, _ = job.fit
-    if job.method == AUTO and trainer.on_vectors and not networks_may_help(evidence):
-        return
+    plan, trainer, _, pixels = job.fit
     # A little of the source's proportions keeps every class in training.
     proportions = 0.9 * choose(evidence).proportions + 0.1 * evidence.source_proportions
-    named = Adapting(trainer, plan.method, plan.recipe.per_domain, proportions if plan.recipe.reweight else None)
-    for learner in [named] if plan.is_named else networks(trainer, proportions):
-        pool.train(learner, job.sample.rows)
+    learners = []
+    if plan.is_named and not pixels:
+        learners = [
+            Adapting(trainer, plan.method, plan.recipe.per_domain, proportions if plan.recipe.reweight else None)
+        ]
+    elif not trainer.on_vectors or networks_may_help(evidence):
+        learners = networks(trainer, proportions)
+    for learner in learners:
+        pool.train(learner, trainer, job.sample.rows)
+    if pixels:
+        method, teacher = plan.method if plan.is_named else _TUNING_METHOD, choose(pool.evidence).consensus
+        pool.train(Tuning(trainer, pixels, job.sample.rows.last(), method, teacher), trainer, job.sample.rows)
 
 
 def _assess(job: ClassJob, pool: Pool) -> tuple[Assessor, Novelty]:
@@ -111,6 +124,8 @@ def _baseline(job: ClassJob, pool: Pool, offset: np.ndarray) -> Scored:
         )
     elif job.fit and job.fit.trainer.has_trained_start and source.network:
         predictor = source.network
+    elif job.fit and job.fit.pixels and job.method != AUTO:
+        predictor = Tuning(job.fit.trainer, job.fit.pixels, job.sample.rows.last(), SOURCE_ONLY).fit()
     elif job.fit and job.fit.plan.is_named and job.fit.trainer.on_vectors:
         predictor = train_source_only(job.fit.trainer, SOURCE_ONLY, job.fit.trainer.source)
     else:
@@ -161,7 +176,7 @@ def _as_own(job: ClassJob, pool: Pool, teacher: Decision) -> Decision:
     """
     if job.fit is None or teacher.chosen == [SOURCE_ONLY]:
         return teacher
-    (plan, trainer, source), vectors, wanted = job.fit, job.sample.vectors, teacher.model.outputs
+    (plan, trainer, source, _), vectors, wanted = job.fit, job.sample.vectors, teacher.model.outputs
     if plan.own_estimator is None and not trainer.has_trained_start:
         return teacher
     if wanted.shape[1] > plan.task.n_outputs:

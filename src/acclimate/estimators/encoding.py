@@ -26,6 +26,8 @@ class Encoded(NamedTuple):
     labelled: Prepared | None
     """Rows of the target that the user labelled."""
     labels: np.ndarray
+    pixels: Rows | None = None
+    """The source's, where last blocks are to be fine-tuned."""
 
 
 def encode(domains: Domains, plan: Plan, checkpoints: Checkpoints) -> Encoded:
@@ -48,6 +50,10 @@ def encode(domains: Domains, plan: Plan, checkpoints: Checkpoints) -> Encoded:
         sample = Prepared(joined.subset(spread(len(joined), plan.recipe.evidence_rows)), None)
 
     target, order = sample, np.arange(len(sample.rows))
+    pixels = Rows.joined([encoder.inputs(source) for source in domains.sources]) if encoder.keeps_inputs else None
+    if domains.target is None and pixels:
+        target = preparation.prepare(domains.sources[0], device)
+        order = np.arange(len(target.rows))
     if domains.target is not None:
         target = preparation.prepare(domains.target.inputs, device)
         target, order = target._replace(rows=target.rows.resident(device)), blind_order(domains.target.inputs)
@@ -56,16 +62,22 @@ def encode(domains: Domains, plan: Plan, checkpoints: Checkpoints) -> Encoded:
         preparation,
         plan.own_backbone,
         sources,
-        target.rows.subset(order),
+        (
+            preparation.scaled(target.embedded).rows.resident(device)
+            if pixels and target.embedded is not None
+            else target.rows
+        ).subset(order),
         plan.recipe,
         device,
         plan.seed,
         checkpoints,
         in_blocks=domains.layout.windows is not None,
+        tuning=plan.tuning,
     )
-    if domains.anchors is None:
-        return Encoded(trainer, sample, target, order, None, np.empty(0, int))
-    return Encoded(trainer, sample, target, order, preparation.prepare(domains.anchors[0], device), domains.anchors[1])
+    labelled, labels = None, np.empty(0, int)
+    if domains.anchors is not None:
+        labelled, labels = preparation.prepare(domains.anchors[0], device), domains.anchors[1]
+    return Encoded(trainer, sample, target, order, labelled, labels, pixels)
 
 
 def blind_order(inputs: Inputs) -> np.ndarray:

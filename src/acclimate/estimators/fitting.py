@@ -19,6 +19,7 @@ from acclimate.estimators.summarising import summarise_adaptation, summarise_fit
 from acclimate.estimators.target import record_source, row_checksums, survey, take_sample
 from acclimate.learners.cautious import Cautious
 from acclimate.learners.source import SOURCE_ONLY, learn_source, source_sample
+from acclimate.learners.tuning import FirstInput
 from acclimate.profiles.marginals import Marginals
 from acclimate.readers.data import Data
 from acclimate.readers.domains import Domains
@@ -56,6 +57,7 @@ def fit(domains: Domains, plan: Plan, checkpoints: Checkpoints | None = None) ->
     # Learn all that the source alone can give. From here on, its record stands in for its rows.
     rows = source_sample(trainer)
     source, rehearsal = learn_source(trainer, rows, plan.class_names), None
+    source = replace(source, network=FirstInput()) if plan.tuning else source
     if isinstance(task, Classification):
         rehearsal = rehearse(rows, tabular=plan.encoder.tabular, balanced=task.balanced, seed=plan.seed)
         task = replace(task, classes=domains.all_classes)
@@ -68,7 +70,14 @@ def fit(domains: Domains, plan: Plan, checkpoints: Checkpoints | None = None) ->
 
     # Fit the candidates, weigh them and estimate the result, in the task's own way.
     job: Job[Any] = Job(
-        task, record, preparation, plan.device, sample, seen, encoded.labels, WithSource(plan, trainer, rows)
+        task,
+        record,
+        preparation,
+        plan.device,
+        sample,
+        seen,
+        encoded.labels,
+        WithSource(plan, trainer, rows, encoded.pixels),
     )
     solution = steps_for(task).solve(job)
 

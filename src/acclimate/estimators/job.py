@@ -13,6 +13,7 @@ from acclimate.estimators.plan import AUTO, Plan
 from acclimate.estimators.target import Sample, Survey
 from acclimate.learners.base import Predictor
 from acclimate.learners.source import SourceSample
+from acclimate.runtime.rows import Rows
 from acclimate.storage.model import SourceRecord
 from acclimate.tasks.classification import Classification
 from acclimate.tasks.regression import Regression
@@ -27,6 +28,7 @@ class WithSource(NamedTuple):
     plan: Plan
     trainer: Trainer
     sample: SourceSample
+    pixels: Rows | None
 
 
 @dataclass(frozen=True)

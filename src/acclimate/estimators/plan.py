@@ -41,6 +41,8 @@ class Plan:
     seed: int
     class_names: list[str]
     """What each class is called in words, unless that evidence is off."""
+    tuning: Recipe | None = None
+    """For the last blocks of an image backbone, which start from what `recipe` makes of its frozen features."""
 
     @property
     def is_named(self) -> bool:
@@ -49,7 +51,13 @@ class Plan:
 
     def identity(self) -> list[Any]:
         """What a resumed run must share with the one before."""
-        parts = method_name(self.method), self.task.saved(), repr(self.own_estimator), self.class_names
+        parts = (
+            method_name(self.method),
+            self.task.saved(),
+            repr(self.own_estimator),
+            self.class_names,
+            self.tuning and asdict(self.tuning),
+        )
         return [*parts, asdict(self.encoder), asdict(self.recipe), self.seed, ranks.size()]
 
 
@@ -71,11 +79,17 @@ def make_plan(asked: Mapping[str, Any], domains: Domains) -> Plan:
         encoder = choose_encoder(domains.sources, domains.layout.roles, name, finetune and own is None, target)
 
     budget = {name: asked[name] for name in ("steps", "batch_size") if asked[name] is not None}
-    recipe = (preset.recipe if preset else _recipe_for(encoder, domains)).with_settings(
-        {**(asked["settings"] or {}), **budget}
-    )
+    changes = {**(asked["settings"] or {}), **budget}
+    recipe = (preset.recipe if preset else _recipe_for(encoder, domains)).with_settings(changes)
+    tuning = None
     if isinstance(encoder, Photos) and encoder.finetune:
         encoder = replace(encoder, ten_crop=recipe.ten_crop)
+        if not (preset or amounts or estimator is not None or recipe.whole_backbone):
+            encoder, sizes = (
+                replace(encoder, finetune=False, ten_crop=False, tuned=True),
+                (sum(map(len, domains.labels)), len(domains.classes)),
+            )
+            recipe, tuning = default_recipe("vectors", *sizes), default_recipe("blocks", *sizes).with_settings(changes)
     if preset and isinstance(encoder, SmallImages) and own is None:
         encoder = replace(encoder, signed=True)
     if own is not None and asked["finetune"] is not None and not asked["finetune"]:
@@ -97,6 +111,7 @@ def make_plan(asked: Mapping[str, Any], domains: Domains) -> Plan:
         choose_device(asked["device"]),
         whole_seed(asked["random_state"]),
         names,
+        tuning,
     )
 
 

@@ -10,6 +10,7 @@ from acclimate.learners.mixture import Mixture
 from acclimate.learners.network import Adapting
 from acclimate.learners.problem import AT_PROPORTIONS, RAW, STANDARDISED, Learner, Problem
 from acclimate.learners.source import SOURCE_ONLY, SourceModel
+from acclimate.learners.tuning import Tuning
 from acclimate.profiles.source import SAME_PROPORTIONS
 from acclimate.runtime.rows import Rows
 from acclimate.selection.choice import Choice
@@ -73,9 +74,11 @@ class Pool:
             self._rehearsal,
         )
 
-    def train(self, learner: Adapting, sample: Rows) -> None:
+    def train(self, learner: Adapting | Tuning, trainer: Trainer, sample: Rows) -> None:
         """`sample` holds the rows that the vectors came from."""
-        predictor, trainer = learner.fit(self.problem), learner.trainer
+        predictor = learner.fit(self.problem)
+        if isinstance(learner, Adapting) and trainer.on_vectors:
+            predictor = self.source.on_inputs(predictor)
         diverged = bool(trainer.log[learner.name].history.diverged)
         self._add(learner, predictor, softmax(trainer.outputs(predictor, sample), axis=1), diverged)
 

@@ -14,12 +14,14 @@ from acclimate.learners import own
 from acclimate.learners.adjusted import Aligned
 from acclimate.learners.amounts import Corrected, Expectation, Mean, fit_correction
 from acclimate.learners.base import Predictor
-from acclimate.learners.network import Adapting, train_source_only
+from acclimate.learners.network import Adapting, NetworkPredictor, train_source_only
 from acclimate.learners.source import SOURCE_ONLY
 from acclimate.selection.amounts import AmountEvidence, mahalanobis_offset, weigh
+from acclimate.selection.choice import hindrance
 from acclimate.tasks.regression import Regression
 
 AmountJob = Job[Regression]
+_NETWORK = "alda"
 _VERDICTS: dict[Effect, str] = {
     "none": "Adapting had no effect: this is the source-only model.",
     "unsure": "It is unsure whether adapting helped: for an amount, only labels can tell.",
@@ -30,13 +32,15 @@ _VERDICTS: dict[Effect, str] = {
 def solve(job: AmountJob) -> Solution:
     # Run the source's models on the target, as it is and centred, and weigh them on label-free evidence.
     evidence, candidates = _evidence(job)
-    weights, hindrance = weigh(evidence)
+    if job.fit and job.method == AUTO and not hindrance(len(job.sample.vectors), evidence.shift):
+        evidence = _with_network(job, evidence, candidates)
+    weights, why_not = weigh(evidence)
 
     # Build the model that was asked for.
     baseline = _baseline(job, evidence)
     model, chosen, reason = baseline, [SOURCE_ONLY], "Trained source-only."
-    if job.method == AUTO and hindrance:
-        reason = f"Kept source-only, because {hindrance}."
+    if job.method == AUTO and why_not:
+        reason = f"Kept source-only, because {why_not}."
     elif job.method == AUTO:
         model, chosen = _blended(job, evidence, candidates, weights)
         reason = f"Blended {len(chosen)} of {len(candidates)} candidates, with most weight on {chosen[0]!r}."
@@ -79,7 +83,9 @@ def solve(job: AmountJob) -> Solution:
             "predicted_mean": task.centre + scale * float(model.outputs.mean()),
             "predicted_deviation": scale * float(model.outputs.std()),
         },
-        candidates=_candidate_rows(evidence, [*candidates], weights * (job.method == AUTO), scale),
+        candidates=_candidate_rows(
+            evidence, [*candidates], _shares(evidence, weights) * (job.method == AUTO and not why_not), scale
+        ),
         warnings=[errors.UNSEEN_SHIFT] * (bool(evidence.shift) and not len(job.labels)),
     )
     return Solution(task, model, baseline, facts, evidence)
@@ -108,6 +114,21 @@ def _evidence(job: AmountJob) -> tuple[AmountEvidence, dict[str, Predictor]]:
     return AmountEvidence(outputs.reshape(2, len(weights), -1), weights, held_out, job.survey.shift, offset), candidates
 
 
+def _with_network(job: AmountJob, evidence: AmountEvidence, candidates: dict[str, Predictor]) -> AmountEvidence:
+    """ALDA joins the `candidates`, unless its source-only start shows that it would get no vote."""
+    assert job.fit is not None
+    trainer, held = job.fit.trainer, job.fit.trainer.held_out[1]
+    if not len(held.answers):
+        return evidence
+    start = _of_bins(job, NetworkPredictor(trainer.start()[0], job.preparation.encoder.views)).to(job.device)
+    missed = trainer.outputs(start, held.rows)[:, 0] - job.task.from_answers(held.answers)
+    tried = replace(evidence, network_error=float(np.sqrt(np.square(missed).mean())) + 1e-6)
+    if not tried.network_weight:
+        return evidence
+    candidates[_NETWORK] = _of_bins(job, Adapting(trainer, _NETWORK).fit())
+    return replace(tried, network=job.outputs(candidates[_NETWORK])[:, 0])
+
+
 def _scored(job: AmountJob, predictor: Predictor) -> Scored:
     return Scored(predictor, job.outputs(predictor))
 
@@ -119,7 +140,7 @@ def _of_bins(job: AmountJob, network: Predictor) -> Predictor:
 def _baseline(job: AmountJob, evidence: AmountEvidence) -> Scored:
     """The user's own estimator, a network of the same budget beside a named method, or else the committee."""
     if job.fit:
-        plan, trainer, source = job.fit
+        plan, trainer, source, _ = job.fit
         if plan.own_estimator is not None:
             amounts = job.task.from_answers(source.answers)
             return _scored(job, own.fitted_copy(plan.own_estimator, source.vectors, amounts, plan.seed))
@@ -131,11 +152,19 @@ def _baseline(job: AmountJob, evidence: AmountEvidence) -> Scored:
 def _blended(
     job: AmountJob, evidence: AmountEvidence, candidates: dict[str, Predictor], weights: np.ndarray
 ) -> tuple[Scored, list[str]]:
-    flat = weights.ravel()
-    order = [at for at in np.argsort(-flat, kind="stable") if flat[at]]
-    names = [[*candidates][at] for at in order]
-    blend = job.source.model.on_inputs(Mean([candidates[name] for name in names], flat[order]))
-    return Scored(blend, np.tensordot(weights, evidence.outputs)[:, None]), names
+    shares = dict(zip(candidates, _shares(evidence, weights), strict=False))
+    names = sorted(filter(shares.get, shares), key=lambda name: -shares[name])
+    members = [name for name in names if name != _NETWORK]
+    blend = job.source.model.on_inputs(
+        Mean([candidates[name] for name in members], np.array([*map(shares.get, members)]))
+    )
+    if _NETWORK in names:
+        blend = Mean([candidates[_NETWORK], blend], np.array([shares[_NETWORK], 1]))
+    return Scored(blend, evidence.blend(weights)[:, None]), names
+
+
+def _shares(evidence: AmountEvidence, weights: np.ndarray) -> np.ndarray:
+    return np.append(weights.ravel() * (1 - evidence.network_weight), evidence.network_weight)
 
 
 def _own_student(job: AmountJob, teacher: Scored) -> Scored:
@@ -147,8 +176,8 @@ def _own_student(job: AmountJob, teacher: Scored) -> Scored:
 def _candidate_rows(
     evidence: AmountEvidence, names: list[str], weights: np.ndarray, scale: float
 ) -> list[dict[str, Any]]:
-    held_out = np.tile(evidence.held_out.member_errors, 2)
+    held_out = [*np.tile(evidence.held_out.member_errors, 2), evidence.network_error]
     return [
         {"name": name, "chosen": bool(weight), "weight": round(float(weight), 6), "held_out_rmse": scale * float(error)}
-        for name, weight, error in zip(names, weights.ravel(), held_out, strict=True)
+        for name, weight, error in zip(names, weights, held_out, strict=False)
     ]

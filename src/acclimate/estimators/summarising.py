@@ -17,15 +17,15 @@ from acclimate.training.trainer import Training
 
 def summarise_fit(domains: Domains, job: Job[Any], solution: Solution, separability: float) -> dict[str, Any]:
     assert job.fit is not None
-    plan, trainer, _ = job.fit
+    plan, trainer, *_ = job.fit
     facts: dict[str, Any] = {
         "task": plan.task.kind,
         "method": method_name(plan.method),
         **_judgement(job, solution, domains.target, 0.5 if domains.target is None else separability),
         "data": plan.encoder.describe(),
         "source_rows": [len(labels) for labels in domains.labels],
-        "steps": plan.recipe.steps,
-        "batch_size": plan.recipe.batch_size,
+        "steps": (plan.tuning or plan.recipe).steps,
+        "batch_size": (plan.tuning or plan.recipe).batch_size,
         "seed": plan.seed,
         "notes": [*domains.notes, *_evidence_notes(job)],
     }

@@ -110,15 +110,15 @@ def fit_correction(
     )
     width, total = vectors.shape[1], vectors.var(0).sum() + 1e-6
     fits = []
-    for offset, slope, other, noise in product((0.03, 2), (0.003, 0.3), (0.001, 0.1, 1), (1, 3, 12)):
-        size = (offset > 1) + (slope > 0.1)
+    for offset, slope, other, noise in product((0.01, 1), (0.003, 0.3), (0.001, 0.1, 1), (1, 3, 12)):
+        size = (offset > 0.1) + (slope > 0.1)
         if len(rows) > 300 and size < 2:  # with many labels, their prior hardly matters
             continue
         prior = np.r_[offset, slope, np.full(width, other / total)]
         kernel = (rows * prior) @ rows.T + noise * (error**2 + 1e-4) * np.eye(len(rows))
         inverse = np.linalg.inv(kernel)
         dual = inverse @ residuals
-        evidence = -(residuals @ dual + np.linalg.slogdet(kernel)[1]) / 2
+        evidence = -(residuals @ dual + np.linalg.slogdet(kernel)[1]) / 2 - size - (other > 0.5)
         fits.append((evidence, prior * (rows.T @ dual), dual / inverse.diagonal()))
     evidences, weights, left_out = map(np.array, zip(*fits, strict=True))
     belief = np.exp(evidences - evidences.max())

@@ -18,7 +18,7 @@ from acclimate.readers.data import spread
 from acclimate.runtime.hardware import seeded
 from acclimate.runtime.rows import Rows, Tensors
 from acclimate.training.loop import History, Stream
-from acclimate.training.network import Neck, Network
+from acclimate.training.network import Neck, Network, settle
 from acclimate.training.recipes import Recipe
 from acclimate.training.trainer import Labelled, Trainer, Training
 
@@ -156,7 +156,9 @@ class Adapting:
         order = np.random.default_rng(seed).permutation(len(trainer.target))[: recipe.evidence_rows]
         batches = np.array_split(order, max(1, len(order) // max(2 * recipe.batch_size, _LEAST_ROWS_TO_SETTLE)))
         with seeded(seed, trainer.device):
-            network.settle(trainer.augment(trainer.target.take(rows), recipe) for rows in batches)
+            settle(
+                network, (trainer.augment(trainer.target.take(rows), recipe) for rows in batches), network.batch_norms
+            )
 
     @torch.no_grad()
     def _alda_trust(self, network: Network, methods: list[Method]) -> np.ndarray | None:

@@ -105,19 +105,23 @@ def learn_amounts(sample: SourceSample, task: Regression, *, tabular: bool, seed
     )
     truth = amounts[held] if len(held) else amounts
     errors = np.sqrt(np.square(outputs - truth).mean(1)) + 1e-6
+    # The two linear models fail alike under a shift, so one keeps a vote: ridge, whose smaller weights drift less,
+    # unless PLS is clearly better.
+    voters = [int(errors[1] < 0.9 * errors[0]), *range(2, len(members))]
+    outputs, errors = outputs[voters], errors[voters]
     weights = (errors.min() / errors) ** 6 / ((errors.min() / errors) ** 6).sum()
     blend = weights @ outputs
     held_out = HeldOutErrors(
-        [*members],
+        [[*members][at] for at in voters],
         errors,
-        np.square(outputs - blend).mean(1),
+        np.square(outputs - np.median(outputs, 0)).mean(1),
         float(np.sqrt(np.square(blend - truth).mean())) + 1e-6,
         np.quantile(np.abs(blend - truth), (LEVELS * (1 + 1 / len(truth))).clip(max=1)),
         len(truth),
         np.array([len(np.unique(column)) > min(20, len(amounts) / 2) for column in sample.vectors[:2000].T]),
     )
     profile = SourceProfile.of(sample.vectors, sample.labels, *sample.folds[0], None)
-    return SourceModel(Mean([predictor for predictor, _ in fitted], weights), profile, sample.network, held_out)
+    return SourceModel(Mean([fitted[at][0] for at in voters], weights), profile, sample.network, held_out)
 
 
 def learn_source(trainer: Trainer, sample: SourceSample, class_names: list[str]) -> SourceModel:

@@ -2,6 +2,8 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 import torch
@@ -19,20 +21,47 @@ from acclimate.readers.data import spread
 _FLOOR = 0.01
 _PRIOR_ROWS = 20
 _FOLDS = 5
+_WAVES = 512
+
+
+class Bumps(Predictor):
+    """A smooth change to probabilities, as a Gaussian process over random Fourier features, so that no row is kept."""
+
+    kind = "bumps"
+    arguments = ("waves", "weight")
+    waves: Tensor
+    weight: Tensor
+
+    def __init__(self, waves: np.ndarray | Tensor, weight: np.ndarray | Tensor) -> None:
+        super().__init__()
+        self.keep(waves=waves, weight=weight)
+
+    def forward(self, vectors: Tensor, probabilities: Tensor) -> Tensor:
+        angles = vectors @ self.waves
+        changed = (probabilities + torch.cat([angles.cos(), angles.sin(), probabilities], 1) @ self.weight).clamp(
+            min=1e-4
+        )
+        return changed / changed.sum(1, keepdim=True)
 
 
 class Taught(Predictor):
-    """A blend of a model, a logistic layer on its features and log-probabilities, and Gaussian classes."""
+    """A blend of a model, a logistic layer on its features and log-probabilities, Gaussian classes, and `Bumps`."""
 
     kind = "taught"
-    arguments = ("base", "network", "layer", "gaussians", "weights")
+    arguments = ("base", "network", "layer", "gaussians", "bumps", "weights")
     weights: Tensor
 
     def __init__(
-        self, base: Predictor, network: Predictor | None, layer: Linear, gaussians: Linear, weights: np.ndarray | Tensor
+        self,
+        base: Predictor,
+        network: Predictor | None,
+        layer: Linear,
+        gaussians: Linear,
+        bumps: Bumps,
+        weights: np.ndarray | Tensor,
     ) -> None:
         super().__init__()
-        self.base, self.network, self.layer, self.gaussians = base, network, layer, gaussians
+        self.base, self.network, self.layer, self.gaussians, self.bumps = base, network, layer, gaussians, bumps
         self.keep(weights=weights)
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -40,7 +69,7 @@ class Taught(Predictor):
         base = self.base(*inputs).softmax(1)
         base = pad(base, (0, len(self.layer.bias) - base.shape[1]))  # the labels may have named new classes
         layer = self.layer(torch.cat([vectors, (base + _FLOOR).log()], dim=1)).softmax(1)
-        parts = torch.stack([base, layer, self.gaussians(vectors).softmax(1)])
+        parts = torch.stack([base, layer, self.gaussians(vectors).softmax(1), self.bumps(vectors, base)])
         return ((parts * self.weights[:, None, None]).sum(0) + 1e-9).log()
 
     def features(self, *inputs: Tensor) -> Tensor:
@@ -60,33 +89,55 @@ class Lesson:
     def teach(self, base: Predictor, network: Predictor | None) -> tuple[Taught, np.ndarray]:
         """The predictor, and its probabilities for the sample. Those of labelled rows are cross-validated."""
         rows = np.arange(len(self.vectors) - len(self.labels), len(self.vectors))
-        layer, gaussians = self._fit(rows, self.labels)
-        outputs = self._outputs(layer, gaussians, np.arange(len(self.vectors)))
+        parts = self._fit(rows, self.labels)
+        outputs = self._outputs(*parts, np.arange(len(self.vectors)))
         fold = np.argsort(np.argsort(self.labels, kind="stable")) % _FOLDS
         for held in (fold == index for index in np.unique(fold)):
             outputs[:, rows[held]] = self._outputs(*self._fit(rows[~held], self.labels[~held]), rows[held])
-        weights = self._stacked(outputs[:, rows, self.labels])
-        return Taught(base, network, layer, gaussians, weights), np.tensordot(weights, outputs, 1)
+        # Each part is weighed by its Brier score on the held-out labels.
+        briers = np.square(outputs[:, rows]).sum(2) - 2 * outputs[:, rows, self.labels]
+        weights = softmax(-briers @ self._row_weights(self.labels) / 3).astype(np.float32)
+        return Taught(base, network, *parts, weights), np.tensordot(weights, outputs, 1)
 
-    @staticmethod
-    def _stacked(likelihoods: np.ndarray) -> np.ndarray:
-        """The mixture of the three that best explains the held-out labels, by EM from a prior of two rows each."""
-        weights = np.full(3, 1 / 3)
-        for _ in range(30):
-            shares = weights[:, None] * (likelihoods + _FLOOR)
-            weights = (shares / shares.sum(0)).sum(1) + 2
-            weights /= weights.sum()
-        return weights.astype(np.float32)
+    def _outputs(self, layer: Linear, gaussians: Linear, bumps: Bumps, rows: np.ndarray) -> np.ndarray:
+        base, vectors = self.probabilities[rows].astype(np.float32), self.vectors[rows]
+        bumped = bumps(torch.from_numpy(vectors), torch.from_numpy(base)).numpy()
+        return np.stack([base, layer.probabilities(self._inputs(rows)), gaussians.probabilities(vectors), bumped])
 
-    def _outputs(self, layer: Linear, gaussians: Linear, rows: np.ndarray) -> np.ndarray:
-        base = self.probabilities[rows]
-        return np.stack([base, layer.probabilities(self._inputs(rows)), gaussians.probabilities(self.vectors[rows])])
+    def _row_weights(self, labels: np.ndarray) -> np.ndarray:
+        if not (self.balanced and len(labels)):
+            return np.ones(len(labels))
+        return np.asarray(len(labels) / len(np.unique(labels)) / np.bincount(labels)[labels])
+
+    @cached_property
+    def _waves(self) -> np.ndarray:
+        """For two Gaussian kernels, which reach as far as the usual distance between rows, and half as far."""
+        deviations = self.vectors.std(0)
+        usual = np.sqrt(np.square(deviations / (deviations + 0.3)).sum() + 1e-6)
+        waves = np.random.default_rng(0).normal(size=(len(deviations), _WAVES)) * np.resize([1, 2], _WAVES)
+        return np.asarray(waves / usual / (deviations[:, None] + 0.3), np.float32)
+
+    def _fit_bumps(self, rows: np.ndarray, labels: np.ndarray) -> Bumps:
+        """Averaged over how much of the change is by place, and how much by predicted class."""
+        some = spread(len(rows), 1000)
+        angles, predicted = self.vectors[rows[some]] @ self._waves, self.probabilities[rows[some]]
+        inputs, residuals = np.hstack([np.cos(angles), np.sin(angles), predicted]), -predicted
+        residuals[np.arange(len(some)), labels[some]] += 1
+        noise = max(0.1, 1 - np.square(self.probabilities).sum(1).mean()) / self._row_weights(labels[some])
+        fits = []
+        for by_place, by_class in product((0.01, 0.1, 0.5), (0.01, 0.3)):
+            prior = np.r_[np.full(2 * _WAVES, 2 * by_place / _WAVES), np.full(predicted.shape[1], by_class)]
+            kernel = (inputs * prior) @ inputs.T + np.diag(noise)
+            dual = np.linalg.solve(kernel, residuals)
+            fits.append((-(residuals * dual).sum() / 2 - np.linalg.slogdet(kernel)[1] / 2, (inputs * prior).T @ dual))
+        evidences, weights = map(np.array, zip(*fits, strict=True))
+        return Bumps(self._waves, np.tensordot(softmax(evidences), weights, 1))
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:
         return np.hstack([self.vectors[rows], np.log(self.probabilities[rows] + _FLOOR)])
 
-    def _fit(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Linear, Linear]:
-        return self._fit_layer(rows, labels), self._fit_gaussians(rows, labels)
+    def _fit(self, rows: np.ndarray, labels: np.ndarray) -> tuple[Linear, Linear, Bumps]:
+        return self._fit_layer(rows, labels), self._fit_gaussians(rows, labels), self._fit_bumps(rows, labels)
 
     def _fit_layer(self, rows: np.ndarray, labels: np.ndarray) -> Linear:
         """The model's own predictions are the prior, worth `_PRIOR_ROWS` labels."""
@@ -95,9 +146,7 @@ class Lesson:
         believed = np.take_along_axis(self.probabilities[prior], top, 1)
         everyone = np.arange(n_classes)  # so that each class has a logit
         inputs = self._inputs(np.concatenate([rows, np.repeat(prior, 2), self.probabilities.argmax(0)]))
-        own = np.ones(len(rows))
-        if self.balanced and len(rows):
-            own = len(labels) / len(np.unique(labels)) / np.bincount(labels)[labels]
+        own = self._row_weights(labels)
         weights = np.concatenate([own, (_PRIOR_ROWS * believed / believed.sum()).ravel(), np.full(n_classes, 1e-3)])
         centre, scale = inputs.mean(0), np.ones(inputs.shape[1], np.float32)
         width = self.vectors.shape[1]

@@ -52,9 +52,9 @@ class HeldOutErrors:
     members: list[str]
     member_errors: np.ndarray
     departures: np.ndarray
-    """Each member's mean squared distance from their blend."""
+    """Each member's mean squared distance from their median."""
     error: float
-    """The blend's root mean square."""
+    """The root mean square of their blend's error."""
     quantiles: np.ndarray
     """Of the blend's absolute error."""
     n_rows: int

@@ -26,6 +26,8 @@ def looks_like_number(words: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def split_units(words: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """Each cell without currency, grouping spaces, a limit's sign or its unit; and that unit, or ""."""
+    if pc.all(pc.match_substring_regex(words, r"^-?[\d.,]*\d$|^[a-z]\w*$"), min_count=0).as_py():  # the quick way
+        return words, pa.chunked_array([pa.repeat("", len(words))])
     words = pc.replace_substring_regex(words, r"(\d)[ '’\x{a0}\x{202f}](\d\d\d)", r"\1\2")
     words = pc.replace_substring_regex(words, rf"[ \x{{a0}}\x{{202f}}]*({_CURRENCY})[ \x{{a0}}]*|^[<>≤≥~=']+ *", "")
     words = pc.replace_substring_regex(words, r"^−(.*)$|^\((.*)\)$|^([\d.,]+)-$", r"-\1\2\3")
@@ -122,6 +124,7 @@ def _decimal_mark(table: Table, name: str, bare: pa.ChunkedArray) -> str:
 def proven_decimal(table: Table) -> str | None:
     """The mark that some column of the table needs, if none needs the other."""
     if "decimal" not in table.proofs:
-        found = [marks for words in text_samples(table) if len(marks := _marks(split_units(words)[0])) == 1]
+        marked = (words for words in text_samples(table) if pc.any(pc.match_substring_regex(words, r"[.,]\d")).as_py())
+        found = [marks for words in marked if len(marks := _marks(split_units(words)[0])) == 1]
         table.proofs["decimal"] = max(found[0]) if found and all(marks == found[0] for marks in found) else None
     return table.proofs["decimal"]

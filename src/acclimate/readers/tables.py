@@ -35,7 +35,10 @@ def _read_workbook(path: Path, options: TableOptions) -> Read:
         listing = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         named = [sheet.name for name in options.sheet for sheet in listing if name_key(sheet.name) == name_key(name)]
         visible = [sheet.name for sheet in listing if sheet.visible == SheetVisibleEnum.Visible]
-        sheets = {name: _cells(book.get_sheet_by_name(name)) for name in named[:1] or visible}
+        sheets = {
+            name: _cells(book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods"))
+            for name in named[:1] or visible
+        }
     except CalamineError as error:
         raise InputError(f"{path} is not a readable workbook: {first_line(error)}") from error
     if options.sheet and not named and len(visible) > 1:

@@ -57,6 +57,13 @@ class Rows:
     def subset(self, chosen: np.ndarray) -> "Rows":
         return Rows(len(chosen), lambda rows: self.take(chosen[rows]), self.slow)
 
+    def beside(self, other: "Rows") -> "Rows":
+        """Each row's tensors from both."""
+        return Rows(self.count, lambda rows: (*self.take(rows), *other.take(rows)), self.slow or other.slow)
+
+    def last(self) -> "Rows":
+        return self.map(lambda *tensors: tensors[-1])
+
     def map(self, change: Callable[..., Tensor]) -> "Rows":
         return Rows(self.count, lambda rows: (change(*self.take(rows)),), self.slow)
 

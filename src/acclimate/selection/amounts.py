@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acclimate.profiles.source import HeldOutErrors
-from acclimate.selection.choice import LEAST_ROWS
+from acclimate.selection.choice import hindrance
 from acclimate.selection.constants import FITTED, Constants
 
 _LEAST_WEIGHT = 0.02
@@ -21,17 +21,29 @@ class AmountEvidence:
     shift: float
     offset: float
     """The Mahalanobis distance between the domains' means."""
+    network: np.ndarray | None = None
+    """An adapted network's outputs, if one was trained."""
+    network_error: float = np.inf
+    """On held-out source rows, before it was adapted."""
+
+    @property
+    def network_weight(self) -> float:
+        """As a member of that error would have."""
+        votes = np.append(self.held_out.member_errors, self.network_error) ** -6.0
+        return float(share) if (share := votes[-1] / votes.sum()) >= _LEAST_WEIGHT else 0.0
+
+    def blend(self, weights: np.ndarray) -> np.ndarray:
+        members = np.tensordot(weights, self.outputs)
+        return np.asarray(members if self.network is None else members + self.network_weight * (self.network - members))
 
     @property
     def source_only(self) -> np.ndarray:
         return np.asarray(self.source_weights @ self.outputs[0])
 
     def excess_departures(self, view: int) -> np.ndarray:
-        """How much further than on the source each member strays from their blend, in the mean square."""
+        """How much further than on the source each member strays from their median, in the mean square."""
         outputs = self.outputs[view]
-        return np.asarray(
-            (np.square(outputs - self.source_weights @ outputs).mean(1) - self.held_out.departures).clip(0)
-        )
+        return np.asarray((np.square(outputs - np.median(outputs, 0)).mean(1) - self.held_out.departures).clip(0))
 
 
 def weigh(evidence: AmountEvidence, constants: Constants = FITTED) -> tuple[np.ndarray, str]:
@@ -40,10 +52,8 @@ def weigh(evidence: AmountEvidence, constants: Constants = FITTED) -> tuple[np.n
     Means that lie many of the target's own deviations apart come from another instrument, not from other cases.
     """
     plain = np.stack([evidence.source_weights, 0 * evidence.source_weights])
-    if evidence.outputs.shape[2] < LEAST_ROWS:
-        return plain, f"the target has fewer than {LEAST_ROWS} rows, too few to judge an adaptation by"
-    if not evidence.shift:
-        return plain, "the target does not differ from the source beyond chance"
+    if reason := hindrance(evidence.outputs.shape[2], evidence.shift):
+        return plain, reason
     squared = np.square(evidence.held_out.member_errors) + _ERROR_IN_A_DEPARTURE * np.stack(
         [*map(evidence.excess_departures, (0, 1))]
     )
@@ -52,7 +62,7 @@ def weigh(evidence: AmountEvidence, constants: Constants = FITTED) -> tuple[np.n
     weights *= np.array([[1 - centred], [centred]]) / weights.sum(1, keepdims=True)
     weights = np.where(weights >= _LEAST_WEIGHT, weights, 0)
     weights /= weights.sum()
-    change = np.sqrt(np.square(np.tensordot(weights, evidence.outputs) - evidence.source_only).mean())
+    change = np.sqrt(np.square(evidence.blend(weights) - evidence.source_only).mean())
     return (plain, "no candidate promised a gain") if change < 0.05 * evidence.held_out.error else (weights, "")
 
 

@@ -78,21 +78,23 @@ def weigh(
     truth = natural if evidence.balanced else consensus
     blended, plain = (scores.expected_accuracy(each, truth, evidence.balanced) for each in (consensus, outputs[0]))
     gain = blended - plain
-    reason = hindrance(evidence) or ("no candidate promised a gain" if constants.gain * gain < _LEAST_GAIN else "")
+    reason = hindrance(len(evidence.nearest), evidence.shift) or (
+        "no candidate promised a gain" if constants.gain * gain < _LEAST_GAIN else ""
+    )
     chosen = [0] if reason else [int(index) for index in np.argsort(-weights, kind="stable") if weights[index]]
     weights[0] = max(weights[0], 1e-12)  # so that source-only can stand alone
     return Choice(chosen, reason, score, weights, faults, offsets, temperatures, consensus, truth, natural.mean(0))
 
 
-def hindrance(evidence: Evidence) -> str:
+def hindrance(n_rows: int, shift: float) -> str:
     """Why nothing should be adapted, if there is a reason."""
-    if len(evidence.nearest) < LEAST_ROWS:
+    if n_rows < LEAST_ROWS:
         return f"the target has fewer than {LEAST_ROWS} rows, too few to judge an adaptation by"
-    return "" if evidence.shift else "the target does not differ from the source beyond chance"
+    return "" if shift else "the target does not differ from the source beyond chance"
 
 
 def eligible(evidence: Evidence) -> np.ndarray:
-    is_open = not hindrance(evidence)
+    is_open = not hindrance(len(evidence.nearest), evidence.shift)
     return np.array(
         [index == 0 or (is_open and not fault(evidence, index)) for index in range(len(evidence.candidates))]
     )

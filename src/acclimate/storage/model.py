@@ -91,10 +91,8 @@ class Model:
     @cached_property
     def width(self) -> int:
         """Of `features`."""
-        if self.preparation.scaling:
-            blank = (torch.zeros(1, len(self.preparation.scaling.owners())),)
-        else:
-            stem, made_up = self.preparation.encoder.stem(), self.preparation.encoder.example().values()
-            blank = tuple(map(torch.from_numpy, made_up))  # type: ignore[assignment]
-            blank = blank if stem is None else (stem.eval()(*blank).detach(),)
+        encoder, scaling = self.preparation.encoder, self.preparation.scaling
+        blank = [torch.zeros(1, len(scaling.owners()))] if scaling else []
+        if not scaling or encoder.keeps_inputs:
+            blank += [torch.from_numpy(values[:1]) for values in encoder.example().values()]
         return int(self.features(Rows.of(*blank)).shape[1])

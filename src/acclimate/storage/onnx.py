@@ -27,14 +27,15 @@ class Deployed(nn.Module):
     def __init__(self, model: Model) -> None:
         super().__init__()
         encoder = model.preparation.encoder
-        self.extractor = encoder.extractor() if encoder.frozen else encoder.stem()
+        self.extractor = encoder.extractor() if encoder.frozen else None
         self.scaler = model.preparation.scaler
+        self.keeps_inputs = encoder.keeps_inputs
         self.finish = model.task.finish
         self.predictor = copy.deepcopy(model.predictor).cpu().to(memory_format=torch.contiguous_format)
 
     def forward(self, *inputs: Tensor) -> Tensor:
         if self.extractor is not None:
-            inputs = (self.scaler(self.extractor(*inputs)),)
+            inputs = (self.scaler(self.extractor(*inputs)), *(inputs if self.keeps_inputs else ()))
         return self.finish(self.predictor(*inputs))
 
 

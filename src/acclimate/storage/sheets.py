@@ -100,7 +100,7 @@ def _may_be_rewritten(written: str, original: str) -> bool:
     """As Excel turns 1234567890123 into 1.23457E+12, and 3-4 or MARCH1 into a date."""
     if written.isdigit() and original.isdigit():
         return len(original) > 15 and written[:14] == original[:14]
-    return any(map(str.isdigit, original)) and _REWRITTEN.fullmatch(written) is not None
+    return any(map(str.isdigit, original)) and not written.isdigit() and _REWRITTEN.fullmatch(written) is not None
 
 
 def _checked(sheet: Sheet, table: Table) -> Sheet:

@@ -59,15 +59,16 @@ class Network(nn.Module):
         self.linear.bias.add_(self.linear.weight @ shift)
         self.linear.weight.mul_(scale)
 
-    @torch.no_grad()
-    def settle(self, batches: Iterable[Tensors]) -> None:
-        """Take the statistics of batch normalisation from these batches alone."""
-        self.eval()
-        momenta = {layer: layer.momentum for layer in self.batch_norms}
-        for layer in momenta:
-            layer.reset_running_stats()
-            layer.train().momentum = None
-        for inputs in batches:
-            self(*inputs)
-        for layer, momentum in momenta.items():
-            layer.eval().momentum = momentum
+
+@torch.no_grad()
+def settle(module: nn.Module, batches: Iterable[Tensors], layers: list[BatchNorm] | None = None) -> None:
+    """Take the statistics of batch normalisation from these batches alone, if there are any."""
+    module.eval()
+    layers = [layer for layer in module.modules() if isinstance(layer, BatchNorm)] if layers is None else layers
+    momenta = {layer: layer.momentum for layer in layers}
+    for number, inputs in enumerate(batches if layers else ()):
+        for layer in layers:
+            layer.train().momentum = 1 / (number + 1)
+        module(*inputs)
+    for layer, momentum in momenta.items():
+        layer.eval().momentum = momentum

@@ -17,7 +17,7 @@ from acclimate.training.network import Network
 class Objective(nn.Module):
     """The task's loss on each source, plus each source's own method between that source and the target.
 
-    The sources' batches come first, and then the target's if there are methods.
+    The sources' batches come first, and then the target's if there are methods. The target may have a teacher's labels.
     """
 
     def __init__(

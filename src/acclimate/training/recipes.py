@@ -31,7 +31,9 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     **dict.fromkeys(["steps", "batch_size", "ramp_steps", "halve_every", "compile_from"], _COUNT),
     **dict.fromkeys(["rate", "backbone_rate", "method_rate", "weight_decay", "warm_up", "noise"], _AMOUNT),
     **dict.fromkeys(["momentum", "label_smoothing"], _SHARE),
-    **dict.fromkeys(["augment", "ten_crop", "per_domain", "separate_passes", "reweight", "method_decay"], _SWITCH),
+    **dict.fromkeys(
+        ["augment", "ten_crop", "whole_backbone", "per_domain", "separate_passes", "reweight", "method_decay"], _SWITCH
+    ),
     "optimizer": ("adamw, adam, sgd or nesterov", lambda value: value in ("adamw", "adam", "sgd", "nesterov")),
     "schedule": ("cosine, halving or inverse", lambda value: value in ("cosine", "halving", "inverse")),
 }
@@ -64,6 +66,8 @@ class Recipe:
     """The deviation of noise added to scaled feature vectors. None lets the held-out source rows choose."""
     augment: bool = True
     ten_crop: bool = False
+    whole_backbone: bool = False
+    """Whether fine-tuning trains all of an image backbone, and not only its last blocks."""
     per_domain: bool = True
     """Whether a named method normalises each domain by its own statistics."""
     separate_passes: bool = False
@@ -122,7 +126,7 @@ class Recipe:
 
 
 def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
-    """`kind` is "vectors" (frozen features and tables), "scratch" (a new network), "finetune" or "trained"."""
+    """`kind` is "vectors" (frozen features and tables), "scratch" (a new network), "blocks", "finetune" or "trained"."""
 
     def steps_for(passes: float, batch_size: int, least: int, most: int) -> int:
         return min(max(math.ceil(passes * n_source / batch_size), least), most)
@@ -145,6 +149,17 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
         steps, neck = steps_for(5, 32, 300, 2000), Neck(0, relu=False)
         return replace(
             recipe, steps=steps, batch_size=32, neck=neck, rate=2e-4, method_rate=5, warm_up=0, augment=False
+        )
+    if kind == "blocks":
+        return replace(
+            recipe,
+            steps=steps_for(5, 32, 200, 2000),
+            batch_size=32,
+            neck=Neck(256, batch_norm=True),
+            rate=1e-3,
+            backbone_rate=0.1,
+            ramp_steps=200,
+            stretch=10,
         )
     if kind == "finetune":
         return replace(

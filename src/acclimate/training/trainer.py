@@ -74,6 +74,8 @@ class Trainer:
     checkpoints: Checkpoints
     in_blocks: bool = False
     """Whether the rows are windows, whose neighbours overlap them."""
+    tuning: Recipe | None = None
+    """For the last blocks of a backbone that is otherwise frozen, where they are fine-tuned too."""
     log: dict[str, Training] = field(default_factory=dict)
 
     @property
