@@ -1,4 +1,4 @@
-"""Speed beside the peers, in one run. Needs `pip install "skada[deep]" sentence-transformers`.
+"""Speed beside the peers, in one run. Needs `pip install "skada[deep]" aeon`.
 
     python benchmarks/speed.py DATA [--device cuda] [--only cdan,images]
 
@@ -16,8 +16,14 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
-# Ours, and then each peer, as a function in speed_cases.py and its further arguments.
+# Ours, and then each peer, as a function in speed_cases.py or speed_fits.py and its further arguments.
 WORK = {
+    "table-2": (("auto_ours", "two classes"), {"LightGBM with validation": ("lightgbm_validated", "two classes")}),
+    "table-6": (("auto_ours", "six classes"), {"LightGBM with validation": ("lightgbm_validated", "six classes")}),
+    "signals-short": (("auto_ours", "short"), {"MiniRocket": ("minirocket", "short")}),
+    "signals-long": (("auto_ours", "long"), {"MiniRocket": ("minirocket", "long")}),
+    "cdan-fit": (("cdan_fit_ours",), {"skada": ("cdan_fit_skada",)}),
+    "finetune-fit": (("finetune_ours",), {"plain": ("finetune_plain",)}),
     "cdan": (("cdan_ours", "features"), {"skada": ("cdan_skada",), "plain": ("cdan_plain", "features")}),
     "images": (("images_ours",), {"transformers": ("images_plain",)}),
     "text": (("text_ours",), {"sentence-transformers": ("text_plain",)}),
@@ -40,10 +46,13 @@ def gigabytes(usage):
 
 def in_child(name, arguments, bf16):
     import speed_cases  # only here: a command started later would inherit the peak memory of this import
+    import speed_fits
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ.update(ACCLIMATE_CACHE=cache, ACCLIMATE_BF16=str(int(bf16)))
-        return getattr(speed_cases, name)(*arguments), gigabytes(resource.getrusage(resource.RUSAGE_SELF))
+        return (vars(speed_cases) | vars(speed_fits))[name](*arguments), gigabytes(
+            resource.getrusage(resource.RUSAGE_SELF)
+        )
 
 
 def measure(case, options, bf16=True):
@@ -102,8 +111,8 @@ def main():
         for peer, case in peers.items():
             theirs = measure(case, options)[0]
             print(
-                f"  {peer}: {1000 * theirs:.2f} ms. We are {theirs / seconds:.1f}×, "
-                f"and {theirs / without_bf16:.1f}× without bf16.",
+                f"  {peer}: {1000 * theirs:.2f} ms. Our speed is {theirs / seconds:.2f}× its own, "
+                f"and {theirs / without_bf16:.2f}× without bf16 ({1000 * without_bf16:.2f} ms).",
                 flush=True,
             )
 

@@ -250,7 +250,7 @@ def report(data, device):
     fitted, started = fit(domains, make_plan(model.get_params(), domains)), time.perf_counter()
     from acclimate.report import render_report
 
-    render_report(fitted.summary, fitted.findings(), domains.target, [])
+    render_report(fitted.summary, fitted.findings(), domains.target, [], [])
     return time.perf_counter() - started
 
 

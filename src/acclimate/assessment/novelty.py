@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -15,7 +16,8 @@ from acclimate.profiles.source import SourceProfile
 LEAST_ROWS = 50
 _CLEARLY_UNLIKE, _UNLIKE = 0.45, 0.65
 """A row's likeness to its class, as a share of that of the class's best rows."""
-_COMMON = 0.3
+_FAR = 0.3
+"""Stands for `_CLEARLY_UNLIKE` where likeness is by distance, whose tail is longer."""
 _LEAST_GROUP = 0.05
 
 
@@ -38,51 +40,67 @@ def find_novelty(profile: SourceProfile, vectors: np.ndarray, usual: np.ndarray 
 
     A shift makes all rows less like the source, so each is compared with the others that are nearest its class.
     """
-    in_company = len(vectors) >= LEAST_ROWS
-    neighbours = scores.neighbours(vectors, 10) if in_company else None
-    by_direction = _classes_are_directions(profile)
-    if by_direction:
-        rows = normalize(vectors if neighbours is None else scores.smooth(vectors, neighbours))
-        likeness, nearest = _best(rows @ normalize(profile.means).T)
-        if in_company:  # each class's direction moves halfway to its best rows
-            core = likeness > 0.85 * _levels(likeness, nearest, len(profile.means))[nearest]
-            moved = normalize(profile.means) + normalize(_sums(rows[core], nearest[core], len(profile.means)))
-            likeness, nearest = _best(rows @ normalize(moved).T)
-    else:
-        likeness, nearest = _by_distance(profile, vectors, neighbours)
-    levels = _levels(likeness, nearest, len(profile.means))
+    neighbours = scores.neighbours(vectors, 10) if len(vectors) >= LEAST_ROWS else None
+    likeness = (_by_direction if _classes_are_directions(profile) else _by_distance)(profile, vectors, neighbours)
+    levels = _levels(likeness.values, likeness.classes, len(profile.means))
     if usual is not None:
-        levels = np.maximum(levels, 0.75 * usual) if in_company else 0.8 * usual
-    relative = likeness / levels[nearest].clip(1e-3)
+        levels = 0.8 * usual if neighbours is None else np.maximum(levels, 0.75 * usual)
+    relative = likeness.values / levels[likeness.classes].clip(1e-3)
     # Where unknown rows are common, a doubtful row is likelier to be one of them.
-    if in_company and by_direction and _COMMON <= np.mean(relative < _UNLIKE) < 1:
-        unknown = _regrouped(rows, nearest, relative < _UNLIKE)
-    else:
-        unknown = relative < _CLEARLY_UNLIKE
+    are_common = neighbours is not None and likeness.common <= np.mean(relative < _UNLIKE) < 1
+    unknown = relative < (_UNLIKE if are_common else _CLEARLY_UNLIKE if likeness.directions is not None else _FAR)
+    if are_common and likeness.directions is not None:
+        unknown = _regrouped(likeness.directions, likeness.classes, unknown)
     return Novelty(1 - relative, unknown, levels)
+
+
+class _Likeness(NamedTuple):
+    values: np.ndarray
+    classes: np.ndarray
+    """The nearest of each row."""
+    common: float
+    """The proportion of doubtful rows that a shift alone seldom gives."""
+    directions: np.ndarray | None = None
+
+
+def _by_direction(profile: SourceProfile, vectors: np.ndarray, neighbours: np.ndarray | None) -> _Likeness:
+    rows = normalize(vectors if neighbours is None else scores.smooth(vectors, neighbours))
+    cosines, nearest = _best(rows @ normalize(profile.means).T)
+    if neighbours is not None:  # each class's direction moves halfway to its best rows
+        core = cosines > 0.85 * _levels(cosines, nearest, len(profile.means))[nearest]
+        moved = normalize(profile.means) + normalize(_sums(rows[core], nearest[core], len(profile.means)))
+        cosines, nearest = _best(rows @ normalize(moved).T)
+    return _Likeness(cosines, nearest, 0.3, rows)
 
 
 def _classes_are_directions(profile: SourceProfile) -> bool:
     """As in an embedding of several classes, where the angle to a class's mean says more than any distance."""
     signal, noise = np.square(profile.means).sum(1), profile.variances.sum(1)
     return (
-        min(profile.means.shape[0] / 3, profile.means.shape[1] / 48) >= 1
+        min(profile.means.shape[0] / 3, profile.means.shape[1] / 256) >= 1
         and np.median(signal / (signal + noise + 1e-9)) > 0.3
     )
 
 
-def _by_distance(
-    profile: SourceProfile, vectors: np.ndarray, nearest: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Likeness is 1 within the usual distance of a prototype, and falls as the distance leaves the usual range."""
-    views = [vectors, *[profile.alignment(vectors, profile.proportions).apply(vectors)] * (nearest is not None)]
-    found = (pairwise_distances_argmin_min(view, profile.prototypes) for view in views)
-    prototype, distances = min(found, key=lambda view: float(np.median(view[1])))
-    distances = distances if nearest is None else np.median(distances[nearest], axis=1)
-    usual, far = profile.usual_distances[[50, 95]]
-    return 1 / (1 + 0.7 * (distances - usual).clip(0) / max(far - usual, 0.1 * usual)), profile.prototype_classes[
-        prototype
-    ]
+def _by_distance(profile: SourceProfile, vectors: np.ndarray, neighbours: np.ndarray | None) -> _Likeness:
+    """1 within the source's usual distance from a prototype, and `_UNLIKE` at its 80th percentile."""
+    usual, far = profile.usual_distances[[40, 80]]
+    prototype, distances = pairwise_distances_argmin_min(vectors, profile.prototypes)
+    # Only if a good part of the batch lies where the source does is the rest a group apart, and not more of one drift.
+    # Even then, only clear classes leave room between them for another.
+    in_place = np.quantile(distances, 0.3) <= profile.usual_distances[60]
+    if neighbours is not None:
+        if not in_place:
+            aligned = profile.alignment(vectors, profile.proportions).apply(vectors)
+            views = (prototype, distances), pairwise_distances_argmin_min(aligned, profile.prototypes)
+            prototype, distances = min(views, key=lambda view: float(np.median(view[1])))
+        distances = np.median(distances[neighbours], axis=1)
+    excess = (distances - usual).clip(0) / max(far - usual, 0.1 * usual)
+    return _Likeness(
+        1 / (1 + (1 / _UNLIKE - 1) * excess),
+        profile.prototype_classes[prototype],
+        0.13 if in_place and profile.held_out.skill >= 0.9 else 1,
+    )
 
 
 def _best(similarities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""A pretrained image backbone, cut in two: a stem that stays frozen, and last blocks that train on its cached output."""
+"""An image backbone cut in two: a stem that stays frozen, and last blocks that train on its cached output."""
 
 import copy
 from contextlib import suppress

@@ -59,7 +59,8 @@ class Photos(Encoder):
         return self.tuned
 
     def describe(self) -> str:
-        return f"images, through {self.pretrained.name} ({'fine-tuned' if self.finetune else 'frozen and fine-tuned' if self.tuned else 'frozen'})"
+        state = "fine-tuned" if self.finetune else "frozen and fine-tuned" if self.tuned else "frozen"
+        return f"images, through {self.pretrained.name} ({state})"
 
     @property
     def framing(self) -> Framing:

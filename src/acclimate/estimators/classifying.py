@@ -110,7 +110,7 @@ def _train_networks(job: ClassJob, pool: Pool) -> None:
 
 def _assess(job: ClassJob, pool: Pool) -> tuple[Assessor, Novelty]:
     evidence, novelty = pool.evidence, find_novelty(job.source.model.profile, job.sample.vectors)
-    unknown = novelty.group * bool(job.survey.shift) * (len(job.sample.vectors) >= LEAST_ROWS)
+    unknown = novelty.group * (len(job.sample.vectors) >= LEAST_ROWS)
     return Assessor.of(evidence, choose(evidence), job.survey.ceiling, unknown=unknown), novelty
 
 

@@ -80,7 +80,7 @@ def make_plan(asked: Mapping[str, Any], domains: Domains) -> Plan:
 
     budget = {name: asked[name] for name in ("steps", "batch_size") if asked[name] is not None}
     changes = {**(asked["settings"] or {}), **budget}
-    recipe = (preset.recipe if preset else _recipe_for(encoder, domains)).with_settings(changes)
+    recipe = (preset.recipe if preset else _recipe_for(encoder, domains, method)).with_settings(changes)
     tuning = None
     if isinstance(encoder, Photos) and encoder.finetune:
         encoder = replace(encoder, ten_crop=recipe.ten_crop)
@@ -89,7 +89,10 @@ def make_plan(asked: Mapping[str, Any], domains: Domains) -> Plan:
                 replace(encoder, finetune=False, ten_crop=False, tuned=True),
                 (sum(map(len, domains.labels)), len(domains.classes)),
             )
-            recipe, tuning = default_recipe("vectors", *sizes), default_recipe("blocks", *sizes).with_settings(changes)
+            recipe, tuning = (
+                _recipe_for(encoder, domains, AUTO),
+                default_recipe("blocks", *sizes).with_settings(changes),
+            )
     if preset and isinstance(encoder, SmallImages) and own is None:
         encoder = replace(encoder, signed=True)
     if own is not None and asked["finetune"] is not None and not asked["finetune"]:
@@ -154,10 +157,12 @@ def whole_seed(state: Any) -> int:
     return int(state)
 
 
-def _recipe_for(encoder: Encoder, domains: Domains) -> Recipe:
+def _recipe_for(encoder: Encoder, domains: Domains, method: object) -> Recipe:
     kind = "vectors" if encoder.frozen else "scratch" if isinstance(encoder, SmallImages | Signals) else "finetune"
     recipe = default_recipe(
         "trained" if isinstance(encoder, AsGiven) else kind, sum(map(len, domains.labels)), len(domains.classes)
     )
+    if kind == "vectors" and method == AUTO:  # in a blend, longer training buys nothing
+        return replace(recipe, steps=recipe.steps // 2)
     is_heavy = isinstance(encoder, Photos) and encoder.finetune
     return replace(recipe, compile_from=COMPILE_PHOTOS_FROM) if is_heavy else recipe

@@ -69,6 +69,7 @@ class Pool:
             profile.held_out,
             self._shift,
             problem.label_shift.fit,
+            problem.label_shift.explained,
             self._balanced,
             self._labels,
             self._rehearsal,

@@ -126,7 +126,7 @@ class Recipe:
 
 
 def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
-    """`kind` is "vectors" (frozen features and tables), "scratch" (a new network), "blocks", "finetune" or "trained"."""
+    """`kind` is "vectors" (frozen features), "scratch" (a new network), "blocks", "finetune" or "trained"."""
 
     def steps_for(passes: float, batch_size: int, least: int, most: int) -> int:
         return min(max(math.ceil(passes * n_source / batch_size), least), most)
@@ -153,7 +153,7 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
     if kind == "blocks":
         return replace(
             recipe,
-            steps=steps_for(5, 32, 200, 2000),
+            steps=steps_for(3, 32, 150, 2000),
             batch_size=32,
             neck=Neck(256, batch_norm=True),
             rate=1e-3,
