@@ -119,7 +119,10 @@ def fit_constants(runs):
     )
     by_correction = quantile_fit(corrections, missed, weights)
     errors = missed - [constants.weighed(row, by_correction) for row in corrections]
-    by_chance = [estimate.sampling_error(seen, value) for (seen, _), value in zip(made, accuracy - errors, strict=True)]
+    by_chance = [
+        estimate.sampling_error(seen, np.clip(value, 0, 1))
+        for (seen, _), value in zip(made, accuracy - errors, strict=True)
+    ]
     risks = [estimate.risks(seen) for seen, _ in made]
     reach = quantile_fit(risks, np.abs(errors) - by_chance, weights * real, COVERAGE, least=0)
     return replace(fitted, gain=scale, helped_from=helped_from, accuracy=by_correction, reach=reach)

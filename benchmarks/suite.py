@@ -85,7 +85,6 @@ def record(data, folder, pair):
             "held_out": asdict(evidence.held_out),
             "shift": evidence.shift,
             "label_shift_fit": evidence.label_shift_fit,
-            "label_shift_explains": evidence.label_shift_explains,
         },
     }
     path.with_suffix(".json").write_text(json.dumps(facts))

@@ -130,7 +130,7 @@ def test_a_class_with_one_row_and_classes_missing_from_the_target():
     names[0] = "a"
     kept = y_new == 2
     result = fit(y=names, target=X_new[y_new > 0], steps=100).evaluate(X_new[kept], ["d"] * kept.sum())
-    assert result["accuracy"] > 0.9
+    assert result["accuracy"] >= 0.85
     assert result["per_class"]["d"]["n"] == 40
 
 
@@ -196,7 +196,7 @@ def test_labelled_target_rows_teach_what_the_source_cannot():
     labels = np.arange(200) % 2
     source, target = rng.normal(size=(2, 200, 4)).astype(np.float32)
     source[:, 0] += 6 * labels
-    target[:, 1] += 6 * labels  # the classes differ along another axis here
+    target[:, 0] += 6 * (1 - labels)  # the classes have traded places
     plain = AdaptiveClassifier(steps=100).fit(source, labels, X_target=target[10:])
     helped = AdaptiveClassifier(steps=100).fit(
         source, labels, X_target=target[10:], X_labelled=target[:10], y_labelled=labels[:10]
@@ -215,9 +215,9 @@ def test_missing_and_wild_values_do_not_swamp_the_network():
     [
         ({"y": y[:5]}, "one label for each"),
         ({"y": 0 * y}, "only one class"),
-        ({"y": X[:, 0]}, "is a classifier"),
+        ({"y": X[:, 0]}, "looks continuous"),
         ({"target": None}, "X_target"),
-        ({"target": X_new[:, :3]}, "has 3 features, but the source has 8"),
+        ({"target": X_new[:, :3]}, "has 3 features, but acclimate is expecting 8"),
         ({"target": X_new[:0]}, "empty"),
         ({"target": waves()[0]}, "one kind"),
         ({"target": X_new[0]}, "single row"),

@@ -12,7 +12,7 @@ from acclimate.encoders import Photos
 from acclimate.encoders.inference import for_inference
 from acclimate.readers import read
 from acclimate.readers.data import MediaFiles, TableOptions
-from acclimate.readers.pictures import decode
+from acclimate.readers.pictures import Framing, decode
 from acclimate.runtime.cache import FeatureCache
 
 CPU = torch.device("cpu")
@@ -20,7 +20,7 @@ GREY = np.add.outer(np.arange(32) * 6, np.arange(32)).astype(np.uint8)
 
 
 def seen(path):
-    return decode(MediaFiles([str(path)]), 0, 32, 3, None).astype(int)
+    return decode(MediaFiles([str(path)]), 0, Framing(32)).astype(int)
 
 
 def labelled(path):
@@ -197,7 +197,7 @@ def test_the_cache_goes_by_content_and_survives_damage(tmp_path, tiny_vit, tiny_
     np.testing.assert_array_equal(embed(), first)
     assert decoded == []
 
-    (cache,) = FeatureCache.all()
+    cache = max(FeatureCache.all(), key=len)
     content = cache.path.read_bytes()
     cache.path.write_bytes(content.replace(first[2].tobytes(), first[3].tobytes()))
     np.testing.assert_allclose(embed(), first, atol=0.05)

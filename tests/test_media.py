@@ -221,7 +221,7 @@ def test_thirty_seconds_give_whispers_own_features(tiny_whisper):
     spectrum = transformers.WhisperFeatureExtractor()(samples, sampling_rate=16_000, return_tensors="pt").input_features
     theirs = transformers.WhisperModel.from_pretrained(tiny_whisper).encoder(spectrum).last_hidden_state.mean(1)
     ours = Audio.of(tiny_whisper).extractor().eval()(torch.from_numpy(samples)[None, None])
-    torch.testing.assert_close(ours[:, 16:112], torch.cat([theirs, spectrum.mean(2)], 1), atol=1e-3, rtol=0)
+    torch.testing.assert_close(ours[:, :96], torch.cat([theirs, spectrum.mean(2)], 1), atol=1e-3, rtol=0)
 
 
 def test_sounds_of_any_format_rate_length_and_channels(tiny_whisper, tmp_path):

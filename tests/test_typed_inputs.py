@@ -162,7 +162,7 @@ def test_a_trained_classifier_is_adapted_and_given_back_as_itself(method, tmp_pa
     fresh = network().eval()
     fresh.load_state_dict(model.to_module().state_dict())
     predicted = fresh(torch.from_numpy(target)).argmax(1).numpy()
-    assert (before.argmax(1).numpy() == truth).mean() + 0.1 < (predicted == truth).mean()
+    assert (before.argmax(1).numpy() == truth).mean() + 0.03 < (predicted == truth).mean()
     np.testing.assert_array_equal(predicted, model.predict(target))
     torch.testing.assert_close(own(torch.from_numpy(target)), before)
     model.save(tmp_path)

@@ -73,9 +73,9 @@ class Audio(Encoder):
 
 
 class AudioExtractor(nn.Module):
-    """Waveforms (n, pieces, samples) → time-means of the middle and last layers, and of the spectrum with its spread.
+    """Waveforms (n, pieces, samples) → the time-mean of the last layer, and the spectrum's mean and spread.
 
-    A speech model's last layer keeps the words. What machines and animals sound like is clearer in the others.
+    A speech model's last layer keeps the words. What machines and animals sound like is clearer in the spectrum.
     """
 
     def __init__(self, pretrained: Pretrained) -> None:
@@ -95,12 +95,11 @@ class AudioExtractor(nn.Module):
         pieces, dtype = waveform.flatten(0, 1), next(self.model.parameters()).dtype
         spectrum = self.log_mel(pieces)
         if hasattr(self.model, "conv1"):
-            layers = self._whisper(spectrum.to(dtype))
+            hidden = self._whisper(spectrum.to(dtype))
         else:
             pieces = (pieces - pieces.mean(1, keepdim=True)) / (pieces.std(1, keepdim=True) + 1e-5)
-            layers = self.model(pieces.to(dtype), output_hidden_states=True).hidden_states[1:]
-        means = [layers[at].float().mean(1) for at in (len(layers) // 2 - 1, -1)]
-        features = torch.cat([*means, spectrum.mean(2), spectrum.std(2)], dim=1)
+            hidden = self.model(pieces.to(dtype)).last_hidden_state
+        features = torch.cat([hidden.float().mean(1), spectrum.mean(2), spectrum.std(2)], dim=1)
         return features.unflatten(0, waveform.shape[:2]).mean(1)
 
     def log_mel(self, pieces: Tensor) -> Tensor:
@@ -110,11 +109,10 @@ class AudioExtractor(nn.Module):
         logs = (self.bands.to(pieces.device) @ (real + imaginary)).clamp(min=1e-10).log10()
         return (logs.maximum(logs.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
-    def _whisper(self, spectrum: Tensor) -> list[Tensor]:
+    def _whisper(self, spectrum: Tensor) -> Tensor:
         """Its own `forward` insists on 30 seconds."""
         hidden = gelu(self.model.conv2(gelu(self.model.conv1(spectrum)))).transpose(1, 2)
-        hidden, layers = hidden + self.model.embed_positions.weight[: hidden.shape[1]], []
+        hidden = hidden + self.model.embed_positions.weight[: hidden.shape[1]]
         for layer in self.model.layers:
-            output = layer(hidden, None)
-            layers.append(hidden := output[0] if isinstance(output, tuple) else output)
-        return [*layers[:-1], self.model.layer_norm(hidden)]
+            hidden = output[0] if isinstance(output := layer(hidden, None), tuple) else output
+        return self.model.layer_norm(hidden)

@@ -21,7 +21,7 @@ from acclimate.learners.student import taught_network
 from acclimate.learners.taught import Lesson
 from acclimate.learners.tuning import Tuning
 from acclimate.runtime.errors import InputError
-from acclimate.selection.choice import choose, hindrance, networks_may_help
+from acclimate.selection.choice import choose, hindrance, networks_may_help, training_proportions
 from acclimate.tasks.classification import Classification
 
 ClassJob = Job[Classification]
@@ -92,14 +92,13 @@ def _train_networks(job: ClassJob, pool: Pool) -> None:
     ):
         return
     plan, trainer, _, pixels = job.fit
-    # A little of the source's proportions keeps every class in training.
-    proportions = 0.9 * choose(evidence).proportions + 0.1 * evidence.source_proportions
+    proportions = training_proportions(evidence)
     learners = []
     if plan.is_named and not pixels:
         learners = [
             Adapting(trainer, plan.method, plan.recipe.per_domain, proportions if plan.recipe.reweight else None)
         ]
-    elif not trainer.on_vectors or networks_may_help(evidence):
+    elif not trainer.on_vectors or networks_may_help(evidence, tabular=plan.encoder.tabular):
         learners = networks(trainer, proportions)
     for learner in learners:
         pool.train(learner, trainer, job.sample.rows)
@@ -110,7 +109,8 @@ def _train_networks(job: ClassJob, pool: Pool) -> None:
 
 def _assess(job: ClassJob, pool: Pool) -> tuple[Assessor, Novelty]:
     evidence, novelty = pool.evidence, find_novelty(job.source.model.profile, job.sample.vectors)
-    unknown = novelty.group * (len(job.sample.vectors) >= LEAST_ROWS)
+    is_whole = not any(column["lost"] for column in job.survey.columns)  # a lost column makes rows look strange too
+    unknown = novelty.group * (is_whole and len(job.sample.vectors) >= LEAST_ROWS)
     return Assessor.of(evidence, choose(evidence), job.survey.ceiling, unknown=unknown), novelty
 
 

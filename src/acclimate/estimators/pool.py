@@ -69,7 +69,6 @@ class Pool:
             profile.held_out,
             self._shift,
             problem.label_shift.fit,
-            problem.label_shift.explained,
             self._balanced,
             self._labels,
             self._rehearsal,
@@ -117,5 +116,6 @@ class Pool:
                 view.distance,
                 view.disagreement,
                 diverged,
+                isinstance(learner, Tuning),
             )
         )

@@ -47,9 +47,12 @@ class Predictor(nn.Module):
     @torch.no_grad()
     def logits(self, vectors: np.ndarray) -> np.ndarray:
         """Its outputs for feature vectors."""
-        device = next(chain(self.parameters(), self.buffers()), torch.empty(0)).device
+        # A new predictor may wrap one that is on a card already.
+        device = next((each.device for each in chain(self.parameters(), self.buffers()) if not each.is_cpu), None)
+        if device:
+            self.to(device)
         batches = torch.from_numpy(np.ascontiguousarray(vectors, np.float32)).split(_ROWS_AT_ONCE)
-        return torch.cat([self(batch.to(device)).cpu() for batch in batches]).numpy()
+        return torch.cat([self(batch.to(device or "cpu")).cpu() for batch in batches]).numpy()
 
     def probabilities(self, vectors: np.ndarray) -> np.ndarray:
         return torch.from_numpy(self.logits(vectors)).softmax(1).numpy()

@@ -31,8 +31,6 @@ class LabelShift(NamedTuple):
     proportions: np.ndarray
     fit: float
     """1 where those proportions account for the features' movement to within chance, and near 0 under drift."""
-    explained: float
-    """The proportion of that movement that they account for."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Problem:
         by_chance = 1.5 * (1 / self.profile.counts.sum() + 1 / len(self.vectors))
         explained = min(1.0, float((left[0] - left.min()) / max(left[0] - by_chance, by_chance)))
         fit = float(min(1, 2 * by_chance / max(left.min(), 1e-12)) ** 2)
-        return LabelShift(usual + explained**0.5 * (path[left.argmin()] - usual), fit, explained)
+        return LabelShift(usual + explained**0.5 * (path[left.argmin()] - usual), fit)
 
     @cached_property
     def _raw(self) -> View:

@@ -11,11 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from acclimate import scores
 from acclimate.encoders.blocks import LastBlocks, cut, varied
 from acclimate.encoders.inference import for_inference
 from acclimate.encoders.photos import Photos
 from acclimate.encoders.preparation import Preparation
+from acclimate.learners.adjusted import Aligned
 from acclimate.learners.base import Predictor
+from acclimate.learners.clustering import fit_mixture
+from acclimate.learners.committee import NEIGHBOURS
 from acclimate.learners.problem import RAW, Problem
 from acclimate.learners.source import SOURCE_ONLY
 from acclimate.methods.registry import MethodFactory, build_method, method_name
@@ -30,6 +34,7 @@ from acclimate.training.trainer import Trainer, Training
 _MOST_CACHED_BYTES = 2 * 2**30
 _MOST_VIEWS, _VIEWS_FOR_A_DOMAIN = 8, 2400
 _HEAD_STEPS = 400
+_SKILL_FOR_A_MIXTURE = 0.7
 
 
 class FirstInput(Predictor):
@@ -40,14 +45,19 @@ class FirstInput(Predictor):
 
 
 class Tuned(Predictor):
+    """A fine-tuned network, averaged with any `mixture` on its backbone's features."""
+
     kind = "tuned"
 
-    def __init__(self, stem: nn.Module, network: Network) -> None:
+    def __init__(self, stem: nn.Module, network: Network, mixture: Predictor | None) -> None:
         super().__init__()
-        self.stem, self.network = stem.eval(), network.eval()
+        self.stem, self.network, self.mixture = stem.eval(), network.eval(), mixture
 
     def forward(self, vectors: Tensor, pixels: Tensor) -> Tensor:
-        return self.network(self.stem(pixels))[1]
+        network = self.network
+        pooled = network.backbone(self.stem(pixels)).flatten(1)
+        logs = network.head(network.neck(network.linear(pooled))).log_softmax(1)
+        return logs if self.mixture is None else torch.stack([logs, self.mixture(pooled).log_softmax(1)]).logsumexp(0)
 
     def features(self, *inputs: Tensor) -> Tensor:
         return self.network(self.stem(inputs[1]))[0]
@@ -59,6 +69,7 @@ class Tuned(Predictor):
             "neck": asdict(self.network.neck_settings),
             "state": dict(self.network.state_dict()),
             "stem": statistics,
+            "mixture": self.mixture,
         }
 
     @classmethod
@@ -67,7 +78,7 @@ class Tuned(Predictor):
         stem.load_state_dict(saved["stem"], strict=False)
         network = Network(blocks, state["linear.weight"].shape[1], Neck(**saved["neck"]), len(state["head.bias"]))
         network.load_state_dict(state)
-        return cls(stem, network.to(memory_format=torch.channels_last))
+        return cls(stem, network.to(memory_format=torch.channels_last), saved["mixture"])
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,7 @@ class Tuning:
     """Pixels of the target's sample."""
     method: str | MethodFactory
     teacher: np.ndarray | None = None
-    """The frozen solution's probabilities for that sample, which the blocks start by agreeing with."""
+    """The frozen solution's probabilities for that sample, which the head starts by agreeing with."""
     view, self_trained, assumes = RAW, True, None
 
     @property
@@ -105,6 +116,7 @@ class Tuning:
             network = self._with_head(trainer, blocks, streams)
             count = frozen.task.n_outputs
             methods = [build_method(self.method, recipe.neck.width, count, recipe.method_settings)] if adapts else []
+        streams[1:] = [replace(stream, labels=None) for stream in streams[1:]]  # the blocks may outgrow their teacher
         history = trainer.train(self.name, network, streams, recipe, methods, separate_domains=adapts)
         shown = np.searchsorted(
             cached[0][1][: len(np.unique(cached[0][1]))], spread(len(self.source), len(frozen.shown.labels))
@@ -113,7 +125,22 @@ class Tuning:
         frozen.log[self.name] = Training(history, features)
         if adapts:
             settle(network, self._batches(streams[-1].rows, trainer))
-        return Tuned(stem, network)
+        has_clusters = problem and problem.profile.held_out.skill >= _SKILL_FOR_A_MIXTURE
+        return Tuned(stem, network, self._mixture(stem, network) if has_clusters else None)
+
+    @torch.no_grad()
+    def _mixture(self, stem: nn.Module, network: Network) -> Predictor:
+        """The classes refitted on the target, in the features that fine-tuning has drawn them apart in."""
+        device = self.frozen.device
+        with autocast(device):
+            pooled = torch.cat(
+                [network.backbone(stem(to_device(batch[0], device))).float() for batch in self.target.batches()]
+            )
+        anchor = network.head(network.neck(network.linear(pooled))).softmax(1).cpu().numpy()
+        vectors = pooled.cpu().numpy()
+        scale = 1 / (vectors.std(0) + 0.05 * vectors.std())
+        scaled = vectors * scale
+        return Aligned(fit_mixture(scaled, anchor, scores.neighbours(scaled, NEIGHBOURS)), scale, np.zeros(1))
 
     @cached_property
     def _halves(self) -> tuple[nn.Module, nn.Module]:

@@ -17,16 +17,18 @@ class ALDA(Adversarial):
     q = (1 − ξ) / (K − 1) elsewhere. D descends L_adv + L_reg, the classifier descends λ · L_T, and the features
     descend λ · L_T − λ · L_adv.
 
+    >>> loss = cross_entropy(z_s, y_s) + ALDA(256, 31, threshold=0.9)((f_s, z_s), (f_t, z_t), y_s, progress)
+
     Args:
         threshold: target rows whose top probability is at most this are left out of L_adv and L_T.
         loss: the loss inside L_T, "unhinged" or "cross-entropy".
-        regularize, correct: switch L_reg and L_T off, for the paper's ablation.
+        regularize: False drops L_reg, for the paper's ablation.
+        correct: False drops L_T.
         reversal: multiplies the reversed gradient alone, so that L_T can outweigh it.
-        correction, ramp_correction: L_T's multiplier, which may be "1/K", and whether λ multiplies it too.
+        correction: L_T's multiplier, which may be "1/K".
+        ramp_correction: whether λ multiplies L_T too.
         pooled: make L_adv one mean over the source's rows and the kept target rows, not the sum of two means.
         discriminator: maps (n, n_features) to (n, n_classes) logits.
-
-    >>> loss = cross_entropy(z_s, y_s) + ALDA(256, 31, threshold=0.9)((f_s, z_s), (f_t, z_t), y_s, progress)
     """
 
     def __init__(

@@ -9,14 +9,20 @@ from torch import Tensor, nn
 
 
 class Outputs(NamedTuple):
-    """What the network gives for one domain's rows: features (n, d) and logits (n, K)."""
+    """What the network gives for one domain's rows: features (n, d) and logits (n, K).
+
+    >>> features, logits = batch.target
+    """
 
     features: Tensor
     logits: Tensor
 
 
 class Batch(NamedTuple):
-    """One step's rows, as a method sees them. Logits are at least float32."""
+    """One step's rows, as a method sees them. Logits are at least float32.
+
+    >>> batch.ramp * (batch.source.features.mean(0) - batch.target.features.mean(0)).square().mean()
+    """
 
     source: Outputs
     target: Outputs
@@ -69,7 +75,10 @@ class Method(nn.Module):
 
 
 class Sum(Method):
-    """Several methods at once."""
+    """Several methods at once.
+
+    >>> Sum(CDAN(256, 31, entropy=True), MCC(256, 31))
+    """
 
     def __init__(self, *parts: Method) -> None:
         super().__init__(parts[0].n_features, parts[0].n_classes)
@@ -90,7 +99,10 @@ def summed_by_name(parts: Iterable[dict[str, Tensor]]) -> dict[str, Tensor]:
 
 
 def ramp(progress: float | Tensor) -> float | Tensor:
-    """λ = 2 / (1 + exp(−10 · progress)) − 1, which is tanh(5 · progress)."""
+    """λ = 2 / (1 + exp(−10 · progress)) − 1, which is tanh(5 · progress).
+
+    >>> ramp(0.5)
+    """
     return torch.tanh(5 * progress) if isinstance(progress, Tensor) else math.tanh(5 * progress)
 
 

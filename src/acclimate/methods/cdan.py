@@ -58,15 +58,16 @@ class CDAN(Adversarial):
 
     D descends L and the features ascend λ · L. No gradient flows through the prediction.
 
+    >>> loss = cross_entropy(z_s, y_s) + CDAN(256, 31, entropy=True)((f_s, z_s), (f_t, z_t), y_s, progress)
+
     Args:
         entropy: CDAN+E, where w = 1 + exp(−H(prediction)), scaled to mean 1 in each domain. Otherwise w = 1.
         entropy_gradient: let a reversed gradient reach the logits through w, as the authors' code does.
         conditioning: "multilinear", "randomized", "concat", or "auto": multilinear up to 4096 values, then randomized.
-        random_width, distribution: the randomized map's size, and "gaussian" or "uniform".
+        random_width: the randomized map's size.
+        distribution: its entries', "gaussian" or "uniform".
         scale: multiplies L, for D and the features alike. The authors' code has 0.5.
         discriminator: maps (n, `condition.width`) to one logit a row.
-
-    >>> loss = cross_entropy(z_s, y_s) + CDAN(256, 31, entropy=True)((f_s, z_s), (f_t, z_t), y_s, progress)
     """
 
     def __init__(

@@ -6,7 +6,10 @@ from acclimate.methods.base import Batch, Method, full_precision
 
 
 class CORAL(Method):
-    """λ · ‖C_s − C_t‖²_F / (4 d²), where C is the covariance of a domain's d features."""
+    """λ · ‖C_s − C_t‖²_F / (4 d²), where C is the covariance of a domain's d features.
+
+    >>> loss = cross_entropy(z_s, y_s) + CORAL(256, 31)((f_s, z_s), (f_t, z_t), y_s, progress)
+    """
 
     def terms(self, batch: Batch) -> dict[str, Tensor]:
         difference = _covariance(batch.source.features) - _covariance(batch.target.features)

@@ -9,7 +9,10 @@ from acclimate.methods.kernels import BANDWIDTHS, gaussian_kernel, squared_mmd
 
 
 class DAN(Method):
-    """λ times the squared MMD between the domains' features, under a sum of Gaussian kernels."""
+    """λ times the squared MMD between the domains' features, under a sum of Gaussian kernels.
+
+    >>> loss = cross_entropy(z_s, y_s) + DAN(256, 31)((f_s, z_s), (f_t, z_t), y_s, progress)
+    """
 
     def __init__(
         self, n_features: int, n_classes: int, *, bandwidths: Sequence[float] = BANDWIDTHS, strength: float = 1.0

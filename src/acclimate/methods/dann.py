@@ -10,6 +10,8 @@ class DANN(Adversarial):
     """L = mean_s BCE(D(f), 1) + mean_t BCE(D(f), 0). D descends L and the features ascend λ · L.
 
     A `discriminator` of your own maps (n, n_features) to one logit a row.
+
+    >>> loss = cross_entropy(z_s, y_s) + DANN(256, 31)((f_s, z_s), (f_t, z_t), y_s, progress)
     """
 
     def __init__(

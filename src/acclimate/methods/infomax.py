@@ -6,7 +6,10 @@ from acclimate.methods.base import Batch, Method, entropy
 
 
 class InfoMax(Method):
-    """λ · (mean_t H(p) − H(mean_t p)): each target row sure of its class, and the rows spread over the classes."""
+    """λ · (mean_t H(p) − H(mean_t p)): each target row sure of its class, and the rows spread over the classes.
+
+    >>> loss = cross_entropy(z_s, y_s) + InfoMax(256, 31)((f_s, z_s), (f_t, z_t), y_s, progress)
+    """
 
     def terms(self, batch: Batch) -> dict[str, Tensor]:
         logits = batch.target.logits

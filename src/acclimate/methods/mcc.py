@@ -10,6 +10,8 @@ class MCC(Method):
 
     P holds the target's predictions at `temperature`, and w = 1 + exp(−H(P)), detached and scaled to mean 1.
 
+    >>> loss = cross_entropy(z_s, y_s) + MCC(256, 31)((f_s, z_s), (f_t, z_t), y_s, progress)
+
     Args:
         classes: "equal" counts each class alike, as the paper does, which hands rare classes rows that are not
             theirs. "source" counts each by its share of the source batch.

@@ -12,6 +12,8 @@ class MDD(Adversarial):
     """L = margin · mean_s −log p'_ŷ + mean_t −log(1 − p'_ŷ), with p' = softmax(D(f)) and ŷ the prediction.
 
     D, a second classifier, descends L: it agrees on the source and disagrees on the target. The features ascend λ · L.
+
+    >>> loss = cross_entropy(z_s, y_s) + MDD(256, 31)((f_s, z_s), (f_t, z_t), y_s, progress)
     """
 
     def __init__(

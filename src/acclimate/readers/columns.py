@@ -23,7 +23,7 @@ _PERSONAL_NAME = re.compile(
     r"\b(e-?mail|phone|telephone|mobile|address|street|ssn|passport|iban|mrn|dob|birth ?(date|day)?|contact|"
     r"patient|customer|client|doctor|physician|employee|owner)( (no|number|address))?$"
 )
-_PERSONAL_VALUE = r"[^\s@]+@[^\s@]+\.\pL{2,}|^\+\d[\d ()./-]{7,}$|^\(?\d{3}\)?[ .-]\d{2,3}[ .-]\d{4}$"
+_PERSONAL_VALUE = r"[^\s@]{1,64}@[^\s@]+\.\w{2,}|^\+\d[\d ()./-]{7,}$|^\(?\d{3}\)?[ .-]\d{2,3}[ .-]\d{4}$"
 
 
 def column_roles(table: Table, options: TableOptions) -> dict[str, str]:
@@ -79,7 +79,7 @@ def looks_personal(table: Table, name: str) -> bool:
 
 
 def without_personal_values(text: str) -> str:
-    return pc.replace_substring_regex(text, _PERSONAL_VALUE, "…").as_py()
+    return re.sub(_PERSONAL_VALUE, "…", text)
 
 
 def describe_roles(roles: dict[str, str]) -> str:

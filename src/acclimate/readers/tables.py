@@ -51,7 +51,9 @@ def _read_workbook(path: Path, options: TableOptions) -> Read:
 def _cells(sheet: Any) -> list[list[Any]]:
     """A cell merged down a column holds for all of its rows. One merged across is a title, and stays single."""
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in sorted(
+        sheet.merged_cell_ranges or (), key=lambda ends: ends[0][1] != ends[1][1]
+    ):
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1] if left == right else ():
                 row[left] = rows[top][left]

@@ -10,11 +10,12 @@ from acclimate.profiles.source import LABEL_SHIFT, SAME_PROPORTIONS
 from acclimate.selection.constants import FITTED, Constants, weighed
 from acclimate.selection.evidence import Evidence
 
-COLLAPSED, DIVERGED = "collapsed", "diverged"
+COLLAPSED, DIVERGED, CONTRADICTED = "collapsed", "diverged", "contradicted"
 LEAST_ROWS = 20
 _LEAST_WEIGHT = 0.05  # a lighter candidate is not worth its time in `predict`
+_FINE_TUNED_VOTE = 0.6
 _LEAST_GAIN = 0.005
-_SKILL_FOR_NETWORKS = 0.6
+_SKILL_FOR_NETWORKS, _DISSENT_FOR_NETWORKS = 0.6, 0.08
 _GAIN_FOR_A_POINT_OF_SCORE = 0.02
 
 
@@ -70,6 +71,9 @@ def weigh(
         gains = np.array([rehearsal.gains.get(each.name, trained) for each in evidence.candidates])
         score += rehearsal.belief * gains / _GAIN_FOR_A_POINT_OF_SCORE
     weights = softmax(np.where(eligible(evidence), score, -np.inf))
+    if evidence.candidates[-1].fine_tuned and eligible(evidence)[-1]:
+        # Neighbours among frozen features cannot judge a model that has moved those features.
+        weights = (1 - _FINE_TUNED_VOTE) * weights + _FINE_TUNED_VOTE * np.eye(len(weights))[-1]
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
     weights = (weights / weights.sum()).astype(np.float32)
 
@@ -100,8 +104,25 @@ def eligible(evidence: Evidence) -> np.ndarray:
     )
 
 
-def networks_may_help(evidence: Evidence) -> bool:
-    """On fixed features they only move boundaries between clusters, so there must be clusters, and rows in dispute."""
+def training_proportions(evidence: Evidence) -> np.ndarray:
+    """At which a network draws the source's classes.
+
+    A small change is as likely drift, and every class must stay in.
+    """
+    usual, estimated = evidence.source_proportions, choose(evidence).proportions
+    return np.asarray(usual + min(0.9, (scores.share_distance(usual, estimated) / 0.3) ** 2) * (estimated - usual))
+
+
+def networks_may_help(evidence: Evidence, *, tabular: bool) -> bool:
+    """On fixed features they only move boundaries between clusters, so there must be clusters, and rows in dispute.
+
+    Beside trees they add little, so on a table the chosen candidates themselves must be at odds.
+    """
+    if tabular:
+        choice = choose(evidence)
+        agreement = [scores.pool_agreement(each.probabilities, [choice.consensus]) for each in evidence.candidates]
+        if 1 - choice.weights @ agreement < _DISSENT_FOR_NETWORKS:
+            return False
     predicted = np.array([candidate.probabilities.argmax(1) for candidate in evidence.candidates])
     return evidence.held_out.skill >= _SKILL_FOR_NETWORKS and (predicted != predicted[0]).any(0).mean() > 0.02
 
@@ -158,6 +179,11 @@ def fault(evidence: Evidence, index: int) -> str | None:
     candidate = evidence.candidates[index]
     if candidate.diverged:
         return DIVERGED
+    # Where classes are clear, a view that moves the target away from them, while another brings it far nearer, is
+    # wrong.
+    distances = [each.distance for each in evidence.candidates]
+    if evidence.held_out.skill >= 0.8 and candidate.distance > max(1.05 * distances[0], 1.3 * min(distances)):
+        return CONTRADICTED
     return COLLAPSED if candidate.self_trained and collapsed(candidate.probabilities, evidence) else None
 
 

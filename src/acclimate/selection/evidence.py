@@ -20,6 +20,7 @@ class Candidate:
     disagreement: float = 0.0
     """Among the source's models, on that view."""
     diverged: bool = False
+    fine_tuned: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,6 @@ class Evidence:
     """The mean Kolmogorov–Smirnov distance of the columns that drifted beyond chance, or 0 if none did."""
     label_shift_fit: float = 0.0
     """1 where a change in class proportions accounts for the shift to within chance, and near 0 under drift."""
-    label_shift_explains: float = 0.0
-    """The proportion of the features' movement that such a change accounts for."""
     balanced: bool = False
     """Whether balanced accuracy is what counts."""
     labels: np.ndarray = field(default_factory=lambda: np.empty(0, int))

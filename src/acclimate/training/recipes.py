@@ -153,12 +153,12 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
     if kind == "blocks":
         return replace(
             recipe,
-            steps=steps_for(3, 32, 150, 2000),
+            steps=steps_for(2, 32, 120, 2000),
             batch_size=32,
             neck=Neck(256, batch_norm=True),
             rate=1e-3,
             backbone_rate=0.1,
-            ramp_steps=200,
+            ramp_steps=60,
             stretch=10,
         )
     if kind == "finetune":

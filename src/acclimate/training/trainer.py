@@ -100,7 +100,7 @@ class Trainer:
 
     @cached_property
     def held_out(self) -> tuple[Labelled, Labelled]:
-        """The source rows that the warm-up trains on, and the rest: a sixth of them, up to 500."""
+        """The source rows that pretraining uses, and the rest: a sixth of them, up to 500."""
         rows = self.source.sample(20_000)
         # A few hundred of a row's values are enough to tell its copies and its neighbours in time.
         flat = (batch[0].flatten(1) for batch in self.source.rows.subset(rows).batches())
@@ -114,11 +114,11 @@ class Trainer:
 
     def start(self) -> tuple[Network, Recipe]:
         """A copy of the network that all others train on from, and the recipe to go on with."""
-        network, recipe = self._warm_up
+        network, recipe = self._pretrained
         return copy.deepcopy(network), recipe
 
     @cached_property
-    def _warm_up(self) -> tuple[Network, Recipe]:
+    def _pretrained(self) -> tuple[Network, Recipe]:
         """Source-only training, under the strongest variation of the inputs that costs no clear held-out accuracy.
 
         Variation makes a classifier hold up under shift, but may blur or destroy the classes.
@@ -128,13 +128,13 @@ class Trainer:
             return self._new_network(), recipes[0]
         # A class that is rare here may be common in the target, where it must be recognised to be adapted.
         weights = 1 / np.bincount(kept.labels)[kept.labels] if self.on_vectors else None
-        # A brief warm-up flatters training without augmentation, which must therefore win by more.
+        # Brief pretraining flatters training without augmentation, which must therefore win by more.
         tried, least = [], 0.02 if self.on_vectors else 0.1
         for number, recipe in enumerate(recipes):
             network, shortened = self._new_network(), replace(recipe, steps=round(recipe.steps * recipe.warm_up))
             recipe = replace(recipe, steps_before=shortened.steps)
             stream = Stream(kept.rows, recipe.batch_size, kept.answers, weights)
-            self.train("the warm-up" + " again" * number, network, [stream], shortened, [])
+            self.train("on the source" + " again" * number, network, [stream], shortened, [])
             if len(recipes) == 1 or not len(held.labels):
                 return network, recipe
             tried.append((network, recipe, self.apply(network, held.rows, 1).argmax(1) == held.labels))
