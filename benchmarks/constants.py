@@ -26,7 +26,7 @@ from acclimate.selection.evidence import Evidence
 
 ROWS, MOST_CANDIDATES = 250, 9
 SYNTHETIC_WEIGHT, PENALTY, SOFTNESS = 0.3, 0.015, 0.05
-COVERAGE, PRECISION = 0.87, 0.9
+COVERAGE, PRECISION = 0.9, 0.9
 
 
 @dataclass

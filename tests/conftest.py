@@ -3,6 +3,7 @@ import os
 import pytest
 import torch
 from samples import WORDS
+from threadpoolctl import threadpool_limits
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +13,10 @@ def own_cache(tmp_path, monkeypatch):
 
 def pytest_configure():
     os.environ["HF_HUB_OFFLINE"] = "1"
+    if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
+        os.environ["OMP_NUM_THREADS"] = "1"
+        torch.set_num_threads(1)
+        threadpool_limits(1)
 
 
 @pytest.fixture(scope="session")

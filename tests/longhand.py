@@ -45,7 +45,7 @@ def corrected_label(discriminator, feature, logits):
     return eta[:, logits.argmax()]
 
 
-def alda_losses(discriminator, source, target, labels, threshold=0.0, loss="unhinged"):
+def alda_losses(discriminator, source, target, labels, threshold=0.0, loss="unhinged", pooled=False):
     """L_adv, L_reg and L_T."""
     k = source[1].shape[1]
     one_hot = torch.eye(k, dtype=torch.float64)
@@ -59,7 +59,11 @@ def alda_losses(discriminator, source, target, labels, threshold=0.0, loss="unhi
             on_target.append(bce(c, (1 - one_hot[z.argmax()]) / (k - 1)).sum())
             corrected.append((c.detach() * (1 - p if loss == "unhinged" else -p.log())).sum())
     regularizer = [-softmax(discriminator(f[None])[0])[y].log() for f, y in zip(source[0], labels, strict=True)]
-    return mean(on_source) + mean(on_target), mean(regularizer), mean(corrected)
+    return (
+        mean(on_source + on_target) if pooled else mean(on_source) + mean(on_target),
+        mean(regularizer),
+        mean(corrected),
+    )
 
 
 def mcc(logits, temperature, class_weights):

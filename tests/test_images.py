@@ -211,7 +211,7 @@ def test_the_cache_goes_by_content_and_survives_damage(tmp_path, tiny_vit, tiny_
     assert decoded == [1]
     embed(tiny_resnet)
     assert len(decoded) == 6
-    assert "2 encoders" in succeed("cache", "--clear")
+    assert "3 encoders" in succeed("cache", "--clear")
     assert FeatureCache.all() == []
 
 

@@ -65,8 +65,8 @@ def test_cdan(case, conditioning, entropy):
 
 
 def test_cdan_with_the_authors_gradient_through_the_weights(case):
-    method = CDAN(WIDTH, case.k, entropy=True, entropy_gradient=True, hidden=8).double()
-    loss = longhand.domain_loss(
+    method = CDAN(WIDTH, case.k, entropy=True, entropy_gradient=True, scale=0.5, hidden=8).double()
+    loss = 0.5 * longhand.domain_loss(
         method.discriminator, lambda f, g: torch.kron(g, f), case.source, case.target, True, True
     )
     case.check(method, features=-RAMP * loss, logits=-RAMP * loss, parameters=loss)
@@ -88,19 +88,20 @@ def test_dann(case):
         {"regularize": False},
         {"correct": False},
         {"reversal": 0.3},
+        {"threshold": 0.6, "pooled": True, "correction": "1/K", "ramp_correction": False},
     ],
     ids=str,
 )
 def test_alda(case, settings):
     method = ALDA(WIDTH, case.k, discriminator=torch.nn.Linear(WIDTH, case.k), **settings).double()
-    shared = {name: settings[name] for name in ("threshold", "loss") if name in settings}
+    shared = {name: settings[name] for name in ("threshold", "loss", "pooled") if name in settings}
     adversarial, regularizer, corrected = longhand.alda_losses(
         method.discriminator, case.source, case.target, case.labels, **shared
     )
     case.check(
         method,
         features=-RAMP * settings.get("reversal", 1) * adversarial,
-        logits=RAMP * settings.get("correct", True) * corrected,
+        logits=(1 / case.k if "correction" in settings else RAMP) * settings.get("correct", True) * corrected,
         parameters=adversarial + settings.get("regularize", True) * regularizer,
     )
 

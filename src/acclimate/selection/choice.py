@@ -15,7 +15,7 @@ LEAST_ROWS = 20
 _LEAST_WEIGHT = 0.05  # a lighter candidate is not worth its time in `predict`
 _FINE_TUNED_VOTE = 0.6
 _LEAST_GAIN = 0.005
-_SKILL_FOR_NETWORKS, _DISSENT_FOR_NETWORKS = 0.6, 0.08
+_SKILL_FOR_NETWORKS, _DISSENT_FOR_NETWORKS, _OVERRULED_FOR_NETWORKS = 0.6, 0.08, 0.25
 _GAIN_FOR_A_POINT_OF_SCORE = 0.02
 
 
@@ -116,12 +116,13 @@ def training_proportions(evidence: Evidence) -> np.ndarray:
 def networks_may_help(evidence: Evidence, *, tabular: bool) -> bool:
     """On fixed features they only move boundaries between clusters, so there must be clusters, and rows in dispute.
 
-    Beside trees they add little, so on a table the chosen candidates themselves must be at odds.
+    Beside trees they add little, so on a table the chosen candidates must be at odds, or must overrule source-only so
+    often that the estimate needs a second opinion.
     """
     if tabular:
         choice = choose(evidence)
         agreement = [scores.pool_agreement(each.probabilities, [choice.consensus]) for each in evidence.candidates]
-        if 1 - choice.weights @ agreement < _DISSENT_FOR_NETWORKS:
+        if 1 - choice.weights @ agreement < _DISSENT_FOR_NETWORKS and 1 - agreement[0] < _OVERRULED_FOR_NETWORKS:
             return False
     predicted = np.array([candidate.probabilities.argmax(1) for candidate in evidence.candidates])
     return evidence.held_out.skill >= _SKILL_FOR_NETWORKS and (predicted != predicted[0]).any(0).mean() > 0.02
