@@ -67,6 +67,12 @@ def test_roles_that_were_lost():
     assert as_hours(domains.sources[0], "at")[:2].tolist() == [8.5, 13.25]
 
 
+def test_day_numbers_are_dates_where_the_target_has_dates():
+    days = FRAME.assign(seen=(FRAME.seen - pd.Timestamp("1899-12-30")).dt.days)
+    assert domains_of(days, FRAME, label="outcome").layout.roles["seen"] == "date"
+    np.testing.assert_equal(doses(DOSES, ["\uff11\uff12\uff0e\uff15"] * 60)[1], 12.5)
+
+
 def test_one_row_reads_as_the_files_of_the_fit_did(tmp_path):
     style = {"index": False, "sep": ";", "decimal": ",", "date_format": "%d/%m/%Y"}
     FRAME.to_csv(tmp_path / "a.csv", **style)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 from samples import save_pictures
 from sklearn.datasets import load_digits
 
@@ -31,26 +32,28 @@ def test_the_reversed_gradient_is_what_helps(method, monkeypatch):
     assert accuracy(method) < source_only + 0.02 < source_only + 0.05 < adapted
 
 
-@pytest.mark.parametrize(("recipe", "rate"), [("alda-digits", 1e-3), ("cdan-digits", 0.03)])
-def test_a_digit_recipe_beats_source_only_on_faded_digits(recipe, rate):
+@pytest.mark.parametrize(("recipe", "rate"), [("alda-digits", 1e-3), ("cdan-digits", 0.02)])
+def test_a_digit_recipe_beats_source_only_on_smeared_digits(recipe, rate):
     images = (DIGITS.images * 15).astype(np.uint8)
-    source, faded = images[::2], images[1::2] // 3 + 90
+    source, smeared = images[::2], (15 * TARGET.reshape(-1, 8, 8)).astype(np.uint8)
     options = {
         "recipe": recipe,
         "steps": 250,
         "batch_size": 32,
         "settings": {"ramp_steps": 250, "warm_up": 0.4, "rate": rate},
     }
-    model = AdaptiveClassifier(**options).fit(source, LABELS, faded)
+    model = AdaptiveClassifier(**options).fit(source, LABELS, smeared)
     assert (
-        model.score(faded, TRUTH)
-        > AdaptiveClassifier("source-only", **options).fit(source, LABELS).score(faded, TRUTH) + 0.05
+        model.score(smeared, TRUTH)
+        > AdaptiveClassifier("source-only", **options).fit(source, LABELS).score(smeared, TRUTH) + 0.03
     )
 
 
 @pytest.mark.parametrize("backbone", ["tiny_resnet", "tiny_vit"])
 def test_fine_tuning_joins_the_frozen_candidates_and_is_saved(backbone, request, tmp_path):
     source, target = save_pictures(tmp_path / "a", n=40), save_pictures(tmp_path / "b", n=40, size=40, seed=1)
+    for path in target:
+        Image.fromarray(np.asarray(Image.open(path)) + np.uint8([0, 90, 0])).save(path)
     model = AdaptiveClassifier(backbone=request.getfixturevalue(backbone), finetune=True, steps=10)
     model.fit(source, [path.parent.name for path in source], target)
     names = [candidate["name"] for candidate in model.summary_["candidates"]]

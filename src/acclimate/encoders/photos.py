@@ -39,7 +39,7 @@ class Photos(Encoder):
     bilinear: bool = False
     bgr: bool = False
     whole: bool = False
-    """Whether missing weights are refused and a missing pooler left out. Format 1 may have trained a made-up one."""
+    """Whether it runs as its makers run it. Format 1 made up missing weights, and decoded JPEGs more coarsely."""
     tuned: bool = False
     """Whether the frozen features come with the pixels, for candidates that fine-tune the last blocks."""
 
@@ -47,7 +47,7 @@ class Photos(Encoder):
     def of(name: str, finetune: bool, white: float | None = None) -> "Photos":
         pretrained = Pretrained.find(_repository(name))
         framing, mean, std, bgr = preprocessing_of(pretrained)
-        size, _, crop, _, squash, bilinear = framing
+        size, _, crop, _, squash, bilinear, _ = framing
         return Photos(pretrained, size, crop, mean, std, finetune, False, white, squash, bilinear, bgr, whole=True)
 
     @property
@@ -65,7 +65,7 @@ class Photos(Encoder):
     @property
     def framing(self) -> Framing:
         """Fine-tuning keeps a margin to take random crops from."""
-        framing = Framing(self.size, 3, self.crop, self.white, self.squash, self.bilinear)
+        framing = Framing(self.size, 3, self.crop, self.white, self.squash, self.bilinear, 2 if self.whole else 1)
         if not self.finetune:
             return framing
         return framing._replace(size=round(self.size / 0.875), crop=None if self.ten_crop or not self.crop else 1.0)

@@ -19,7 +19,7 @@ from acclimate.runtime.hardware import exact_convolutions
 from acclimate.runtime.progress import progress_bar
 from acclimate.runtime.rows import Rows, to_device
 
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS, _CHUNK_CELLS = 16_384, 4_000_000
 
 
 class Prepared(NamedTuple):
@@ -61,18 +61,19 @@ class Preparation:
         return built_in if own is None else nn.Sequential(built_in, copy.deepcopy(own))
 
     def outputs(
-        self, compute: Callable[..., Tensor], rows: Rows, device: torch.device, title: str = ""
+        self, compute: Callable[..., Tensor], rows: Rows, device: torch.device, title: str = "", width: int = 1
     ) -> Iterator[Tensor]:
         """`compute` on all rows, a chunk at a time, shared among the processes.
 
-        It runs in float32, so that no row's result depends on its batch.
+        It runs in float32, so that no row's result depends on its batch. `width` is of a row's result.
         """
         scale = 1 if device.type == "cpu" else 16
         most_bytes = scale * (2**20 if self.encoder.frozen else 2**22 if self.encoder.kind == "last-blocks" else 2**19)
         most_rows = scale * (4096 if self.encoder.frozen else 16 if self.encoder.kind == "table" else 256)
+        step = min(_CHUNK_ROWS, _CHUNK_CELLS // width)
         with progress_bar(title, len(rows) if title else 0) as advance:
-            for start in range(0, len(rows), _CHUNK_ROWS):
-                chunk = np.arange(start, min(start + _CHUNK_ROWS, len(rows)))
+            for start in range(0, len(rows), step):
+                chunk = np.arange(start, min(start + step, len(rows)))
                 mine, parts = rows.subset(chunk[ranks.share(len(chunk))]), []
                 for batch in mine.batches(most_bytes, most_rows):
                     with torch.no_grad(), exact_convolutions(device):

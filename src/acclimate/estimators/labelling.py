@@ -114,7 +114,9 @@ def _population(model: Model, summary: dict[str, Any], prepared: Prepared) -> _P
         )
     rows, source = _fresh_rows(model, checksums), record.model
     some = prepared.rows.subset(rows)
-    plain = model.preparation.outputs(source.on_inputs(source.committee), some, model.device)
+    plain = model.preparation.outputs(
+        source.on_inputs(source.committee), some, model.device, width=model.task.n_outputs
+    )
     pairs = zip(model.outputs(some), (model.task.finish(chunk.double()).numpy() for chunk in plain), strict=True)
     if not isinstance(model.task, Classification):
         now, was = (np.concatenate(part)[:, 0] for part in zip(*pairs, strict=True))

@@ -54,6 +54,19 @@ def column_roles(table: Table, options: TableOptions) -> dict[str, str]:
     return roles
 
 
+def serial_dates(source: Table, roles: dict[str, str], target: Table) -> list[str]:
+    """The columns that the source has as a workbook's day numbers, which only the target's dates give away."""
+    written = {
+        name: target.columns[found] for name in roles if roles[name] == "number" and (found := target.find(name))
+    }
+    dated = [
+        name
+        for name, column in written.items()
+        if not cells.is_numeric(column) and pc.any(dates.looks_like_date(cells.as_words(column[:20]))).as_py()
+    ]
+    return [name for name in dated if dates.is_serial_date(np.nanmedian(numbers.as_numbers(source, name)))]
+
+
 def carried_id(table: Table, preferred: str | None) -> str | None:
     """The column that names a table's rows in the predictions."""
     if found := (preferred and table.find(preferred)) or table.index or table.find("id"):

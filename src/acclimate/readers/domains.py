@@ -10,7 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from acclimate.readers import cells
-from acclimate.readers.columns import FEATURE_ROLES, carried_id, column_roles, describe_roles, is_bookkeeping
+from acclimate.readers.columns import (
+    FEATURE_ROLES,
+    carried_id,
+    column_roles,
+    describe_roles,
+    is_bookkeeping,
+    serial_dates,
+)
 from acclimate.readers.data import Data, Inputs, LazyArray, Table, TableOptions, kind_of, name_key, spread
 from acclimate.readers.labels import as_labels, encode_labels, guess_task, has_label, merge_spellings, with_new_classes
 from acclimate.readers.layout import Layout
@@ -147,6 +154,8 @@ def _find_layout(
 
     features = table.without([label])
     roles = column_roles(features, options)
+    if isinstance(target, Table):
+        roles |= dict.fromkeys(serial_dates(features, roles, target), "date")
     copies, warnings = _label_copies(features, roles, layout.labels_of(source, origin), label, options)
     roles |= dict.fromkeys(copies, "ignored")
     notes += [f"Left out the column {name!r}: it is a copy of the label." for name in copies]

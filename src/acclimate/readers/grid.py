@@ -129,14 +129,14 @@ def _is_numeric(column: Sequence[str]) -> bool:
 
 
 def _holds_units(body: list[list[str]]) -> bool:
-    """Whether the first row has no number, and words where at least two columns, or all, go on with numbers."""
+    """Whether the first row has no number, but some word, above several columns of numbers or above one alone."""
     if len(body) < 3 or any(map(_NUMBER.fullmatch, body[0])):
         return False
     below = zip(*body[1:], strict=False)
     above = [cell for cell, column in zip(body[0], below, strict=False) if _is_numeric(column)]
     words = parsing.as_words(pa.chunked_array([above], pa.string())).drop_null().to_pylist()
     units = [word for word in words if not re.match(r"\W*\d[\d.,]*($|[^/\d.,])", word)]
-    return len(units) == len(words) >= max(1, min(2, sum(map(bool, body[0]))))
+    return len(units) == len(words) > 0 and (len(above) > 1 or sum(map(bool, body[0])) == 1)
 
 
 def _ends_in_a_total(table: Table) -> bool:

@@ -28,6 +28,7 @@ def split_units(words: pa.ChunkedArray) -> tuple[pa.ChunkedArray, pa.ChunkedArra
     """Each cell without currency, grouping spaces, a limit's sign or its unit; and that unit, or ""."""
     if pc.all(pc.match_substring_regex(words, r"^-?[\d.,]*\d$|^[a-z]\w*$"), min_count=0).as_py():  # the quick way
         return words, pa.chunked_array([pa.repeat("", len(words))])
+    words = pc.if_else(pc.match_substring_regex(words, r"[\x{ff10}-\x{ff19}]"), pc.utf8_normalize(words, "NFKC"), words)
     words = pc.replace_substring_regex(words, r"(\d)[ '’\x{a0}\x{202f}](\d\d\d)", r"\1\2")
     words = pc.replace_substring_regex(words, rf"[ \x{{a0}}\x{{202f}}]*({_CURRENCY})[ \x{{a0}}]*|^[<>≤≥~=']+ *", "")
     words = pc.replace_substring_regex(words, r"^−(.*)$|^\((.*)\)$|^([\d.,]+)-$", r"-\1\2\3")

@@ -80,13 +80,15 @@ class Framing(NamedTuple):
     squash: bool = False
     """Whether the crop takes its share of both sides, and so changes the proportions."""
     bilinear: bool = False
+    oversample: int = 1
+    """A JPEG is decoded at no less than this many times the size. At 1, features can stray from the makers' own."""
 
 
 def decode(images: Images, row: int, framing: Framing, expected: bytes | None = None) -> np.ndarray:
     """(size, size, channels) uint8. `expected` is the digest that the file must have."""
     size, crop = framing.size, framing.crop
     with _opened(images, row, expected) as image:
-        needed = round(size / (crop or 1))
+        needed = round(framing.oversample * size / (crop or 1))
         image.draft(None, (needed, needed))  # JPEGs decode several times faster at a fraction of their size
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):

@@ -180,10 +180,9 @@ def fault(evidence: Evidence, index: int) -> str | None:
     candidate = evidence.candidates[index]
     if candidate.diverged:
         return DIVERGED
-    # Where classes are clear, a view that moves the target away from them, while another brings it far nearer, is
-    # wrong.
+    # Where a change of proportions explains the shift, a view that moves the target away from the classes is wrong.
     distances = [each.distance for each in evidence.candidates]
-    if evidence.held_out.skill >= 0.8 and candidate.distance > max(1.05 * distances[0], 1.3 * min(distances)):
+    if evidence.label_shift_fit >= 0.25 and candidate.distance > max(1.05 * distances[0], 1.3 * min(distances)):
         return CONTRADICTED
     return COLLAPSED if candidate.self_trained and collapsed(candidate.probabilities, evidence) else None
 

@@ -82,7 +82,7 @@ class Model:
 
     def outputs(self, rows: Rows) -> Iterator[np.ndarray]:
         """Probabilities or amounts, a chunk of rows at a time."""
-        for outputs in self.preparation.outputs(self.predictor, rows, self.device, "Predicting"):
+        for outputs in self.preparation.outputs(self.predictor, rows, self.device, "Predicting", self.task.n_outputs):
             yield self.task.finish(outputs.double()).numpy()
 
     def features(self, rows: Rows) -> np.ndarray:
