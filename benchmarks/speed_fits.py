@@ -20,7 +20,7 @@ SIGNALS = {
     "short": Pair("signals", "", *(f"suite/signals/emg_gestures/{name}.npz" for name in ("men", "women"))),
     "long": Pair("signals", "", *(f"suite/signals/ecg_beats/patients_{name}.npz" for name in "ab")),
 }
-STEPS, TUNING_STEPS = 600, 200
+STEPS = 600
 
 
 def second_time(work):
@@ -82,16 +82,13 @@ def cdan_fit_skada(data, device):
 
 
 def finetune_ours(data, device):
-    """For each adapting step of dslr→webcam, with encoding, the frozen solution and the estimate included."""
+    """For each adapting step of amazon→webcam, with encoding, the frozen solution and the estimate included."""
     from acclimate import AdaptiveClassifier
 
     warnings.simplefilter("ignore")
-    model, started = (
-        AdaptiveClassifier(backbone=RESNET, finetune=True, steps=TUNING_STEPS, device=device),
-        time.perf_counter(),
-    )
-    model.fit(data / "office31" / "dslr", X_target=data / "office31" / "webcam")
-    return (time.perf_counter() - started) / TUNING_STEPS
+    model, started = AdaptiveClassifier(backbone=RESNET, finetune=True, device=device), time.perf_counter()
+    model.fit(data / "office31" / "amazon", X_target=data / "office31" / "webcam")
+    return (time.perf_counter() - started) / model.summary_["steps"]
 
 
 def finetune_plain(data, device):

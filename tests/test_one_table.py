@@ -55,6 +55,8 @@ def test_with_no_target_the_unlabelled_rows_are_the_target(tmp_path):
     assert fitted(tmp_path, frame.assign(kind=frame.kind.mask(frame.index % 4 == 1)))[1].id.tolist() == [
         *range(1, 480, 4)
     ]
+    in_python = AdaptiveClassifier(steps=40).fit(frame.drop(columns="kind"), frame.kind.mask(frame.index % 4 == 1))
+    assert in_python.summary_["target_rows"] == 120
     frame.to_csv(tmp_path / "all.csv", index=False)
     assert "Every row" in refuse(
         "fit", "--source", tmp_path / "all.csv", "--label", "kind", "--out", tmp_path / "other"

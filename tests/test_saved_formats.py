@@ -26,3 +26,12 @@ def test_format_1_opens_to_the_same_probabilities_and_saves_again(kind, tmp_path
         np.testing.assert_allclose(each.predict_proba(INPUTS[kind]), expected, atol=1e-4)
         assert json.loads((folder / "summary.json").read_text()).items() <= each.summary_.items()
         assert each.summary_["effect"] == "unsure"
+
+
+@pytest.mark.parametrize("kind", ["table", "signals", "auto", "amounts"])
+def test_format_2_opens_to_the_same_outputs_and_can_still_adapt(kind):
+    folder, inputs = Path(__file__).parent / "saved" / f"2-{kind}", INPUTS.get(kind, INPUTS["auto"])
+    model = load(folder, device="cpu")
+    outputs = model.predict_interval(inputs) if kind == "amounts" else model.predict_proba(inputs)
+    np.testing.assert_allclose(outputs, np.loadtxt(folder / "expected.txt"), atol=1e-3)
+    assert model.adapt(inputs).check(inputs)["n"] == 4

@@ -1,7 +1,7 @@
 """Photographs, through a pretrained backbone from timm or Hugging Face."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -62,10 +62,13 @@ class Photos(Encoder):
         state = "fine-tuned" if self.finetune else "frozen and fine-tuned" if self.tuned else "frozen"
         return f"images, through {self.pretrained.name} ({state})"
 
-    @property
+    @cached_property
     def framing(self) -> Framing:
         """Fine-tuning keeps a margin to take random crops from."""
-        framing = Framing(self.size, 3, self.crop, self.white, self.squash, self.bilinear, 2 if self.whole else 1)
+        library = None
+        if self.whole:
+            library = "timm" if "pretrained_cfg" in self.pretrained.settings("config.json") else "transformers"
+        framing = Framing(self.size, 3, self.crop, self.white, self.squash, self.bilinear, library)
         if not self.finetune:
             return framing
         return framing._replace(size=round(self.size / 0.875), crop=None if self.ten_crop or not self.crop else 1.0)

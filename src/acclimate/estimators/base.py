@@ -109,7 +109,7 @@ class AdaptiveEstimator(TransformerMixin, BaseEstimator):
         Args:
             X: The source. Its labels may be left out of `y` where a file, folder or data set carries them.
             y: Its labels.
-            X_target: Unlabelled rows of the target. Any labels in it are not read.
+            X_target: The target, whose labels are not read. By default, any rows of `X` that have no label.
             domains: Each source row's domain, or the name of a column that holds them.
             target_domain: The value of that column whose rows are the target.
             X_labelled: A few labelled rows of the target, or a file that `suggest` wrote and someone filled in.

@@ -12,7 +12,7 @@ from acclimate.readers.data import Data, Table, TableOptions
 from acclimate.readers.domains import Domains, Named, gather_domains, split_by_domain, with_anchors
 from acclimate.readers.labels import as_labels, has_label
 from acclimate.readers.layout import Layout
-from acclimate.readers.one_file import split_off_domain, split_off_unlabelled
+from acclimate.readers.one_file import has_unlabelled, split_off_domain, split_off_unlabelled
 from acclimate.runtime.errors import InputError
 from acclimate.storage.sheets import Sheet, is_sheet, read_sheet
 
@@ -69,6 +69,12 @@ def read_domains(
     if target is UNLABELLED_ROWS:
         origin, data = named[0]
         data, inner = split_off_unlabelled(origin, data, options.label)
+        named = [(origin, data)]
+    elif target is None and target_domain is None and len(named) == 1 and has_unlabelled(*named[0], options.label):
+        origin, whole = named[0]
+        if domains is not None and not isinstance(domains, str):
+            domains = np.asarray(domains)[has_label(Layout(options.label).labels_of(whole, origin))]
+        data, inner = split_off_unlabelled(origin, whole, options.label)
         named = [(origin, data)]
     if isinstance(domains, str):
         found = [split_off_domain(origin, data, domains, target_domain) for origin, data in named]

@@ -36,13 +36,13 @@ def read_folder(root: Path, options: TableOptions, *, labelled: bool) -> Data:
         remedy = f" To use {listed(others, 3)}, name the file." if others else ""
         raise InputError(f"{root} holds no images, sounds or Parquet parts.{remedy}")
     notes = [f"Passed over {len(others)} other files in {root}: {listed(others, 3)}."] if others else []
-    if labelled and (described := _read_metadata(root, names, options, len(media))):
+    if labelled and (described := _read_metadata(root, names, options, media)):
         return described
     files = of_one_kind([str(root / name) for name in media], str(root))
     return Data(files, _folder_labels(root, media) if labelled else None, media, notes)
 
 
-def _read_metadata(root: Path, names: list[str], options: TableOptions, n_media: int) -> Data | None:
+def _read_metadata(root: Path, names: list[str], options: TableOptions, media: list[str]) -> Data | None:
     """Hugging Face's layout: a table with `file_name` and a label."""
     name = next((name for name in names if name.lower() in ("metadata.csv", "metadata.jsonl")), None)
     if name is None:
@@ -53,12 +53,14 @@ def _read_metadata(root: Path, names: list[str], options: TableOptions, n_media:
     paths = next((column for column, cells in table.columns.items() if media_kind(as_text(cells[:1])[0].as_py())), None)
     rest = [column for column in table.columns if column != paths]
     usual = [column for column in rest if name_key(column) in ("label", "labels", "class", "category", "target")]
+    if not (options.label or usual) and all("/" in each for each in media):  # captions, say, beside class folders
+        return None
     label = table.require([options.label]) if options.label else usual or rest
     if paths is None or len(label) != 1:
         raise InputError(f"Which column of {table.origin} is the label? Name it with --label, beside a file_name.")
     files, ids = from_column(table, paths)
     notes = [f"Took the labels from the column {label[0]!r} of {table.origin}."]
-    notes += [f"Left out {n_media - len(files)} files that it does not list."] * (n_media > len(files))
+    notes += [f"Left out {len(media) - len(files)} files that it does not list."] * (len(media) > len(files))
     return Data(files, labels_from_text(as_text(table.columns[label[0]]).to_numpy()), ids, data.notes + notes)
 
 

@@ -1,5 +1,6 @@
 """Finding the source and the target in one table."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +43,14 @@ def split_off_domain(origin: str, data: Data, column: str, value: str | None) ->
         raise InputError(f"The column {column!r} must hold {value!r} and some other value. It has {listed(parts, 12)}.")
     target = None if found is None else replace(parts.pop(found), labels=None)
     return [(f"{origin} ({column} {name})", part) for name, part in parts.items()], target
+
+
+def has_unlabelled(origin: str, data: Data, label: str | None) -> bool:
+    """Whether some rows have a label, and some do not."""
+    if data.labels is None and not (label and isinstance(data.inputs, Table)):
+        return False
+    with warnings.catch_warnings(action="ignore"):  # reading them again will warn
+        return len(set(has_label(Layout(label).labels_of(data, origin)))) == 2
 
 
 def split_off_unlabelled(origin: str, data: Data, label: str | None) -> tuple[Data, Data]:

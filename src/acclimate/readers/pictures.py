@@ -80,28 +80,40 @@ class Framing(NamedTuple):
     squash: bool = False
     """Whether the crop takes its share of both sides, and so changes the proportions."""
     bilinear: bool = False
-    oversample: int = 1
-    """A JPEG is decoded at no less than this many times the size. At 1, features can stray from the makers' own."""
+    library: str | None = None
+    """"timm" or "transformers", whose crop is followed to the pixel, from a finer decoding of a JPEG."""
 
 
 def decode(images: Images, row: int, framing: Framing, expected: bytes | None = None) -> np.ndarray:
     """(size, size, channels) uint8. `expected` is the digest that the file must have."""
     size, crop = framing.size, framing.crop
     with _opened(images, row, expected) as image:
-        needed = round(framing.oversample * size / (crop or 1))
+        needed = round((2 if framing.library else 1) * size / (crop or 1))
         image.draft(None, (needed, needed))  # JPEGs decode several times faster at a fraction of their size
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith(("I", "F")):
             image = _eight_bit(image, framing.white)
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        (width, height), box = image.size, None
-        if crop:
-            across, down = (crop * (side if framing.squash else min(image.size)) for side in image.size)
-            box = ((width - across) / 2, (height - down) / 2, (width + across) / 2, (height + down) / 2)
+        box = _central_box(image.size, framing)
         resampling = Image.Resampling.BILINEAR if framing.bilinear else Image.Resampling.BICUBIC
         image = image.convert("L" if framing.channels == 1 else "RGB").resize((size, size), resampling, box)
         return np.asarray(image).reshape(size, size, framing.channels)
+
+
+def _central_box(sides: tuple[int, int], framing: Framing) -> tuple[float, float, float, float] | None:
+    if not framing.crop:
+        return None
+    starts, ends = [], []
+    for side in sides:
+        resized = framing.size / framing.crop * (1 if framing.squash else side / min(sides))
+        margin = (resized - framing.size) / 2
+        if framing.library:  # they resize to whole pixels first, and half a pixel shows in some networks' features
+            resized = int(resized + 0.01)
+            margin = (round if framing.library == "timm" else int)((resized - framing.size) / 2)
+        starts.append(margin * side / resized)
+        ends.append(min(side, (margin + framing.size) * side / resized))
+    return starts[0], starts[1], ends[0], ends[1]
 
 
 def _eight_bit(image: Image.Image, white: float | None) -> Image.Image:
