@@ -82,6 +82,7 @@ SUITES = {
     "usps-mnist": [_digits("usps", "mnist")],
     "mnist-usps": [_digits("mnist", "usps")],
     "office": _office(),
+    "office-two": [Task("office31", *pair) for pair in permutations(["amazon", "webcam"])],
     "office-resnet50": _office(backbone="resnet50.tv_in1k"),
     "office-siglip2": _office(backbone="google/siglip2-base-patch16-224"),
     "office-siglip2-unnamed": _office(backbone="google/siglip2-base-patch16-224", class_names="off"),
