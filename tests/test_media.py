@@ -106,7 +106,8 @@ def test_image_features_are_those_of_the_libraries(classifier_vit, tiny_vit, tin
         pixels = transformers.AutoImageProcessor.from_pretrained(folder)(images, return_tensors="pt")
         theirs = transformers.AutoModel.from_pretrained(folder)(**pixels).last_hidden_state[:, 0]
         assert cosines(Photos.of(str(folder), False).embed(photographs(), CPU), theirs).min() > 0.99
-    model = timm.create_model(f"local-dir:{tiny_resnet}", pretrained=True, num_classes=0).eval()
+    model = timm.create_model(f"local-dir:{tiny_resnet}", checkpoint_path=f"{tiny_resnet}/model.safetensors").eval()
+    model.reset_classifier(0)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     assert (
         cosines(

@@ -148,9 +148,14 @@ class PhotoExtractor(nn.Module):
             import timm
 
             with pretrained.loading() as folder:
+                # Left to find the file itself, timm may hand it to torch.load.
+                weights = {"source": "", "file": str(min(Path(folder).glob("*.safetensors")))}
                 # Only with its own head does timm insist on every weight.
                 self.model = timm.create_model(
-                    f"local-dir:{folder}", pretrained=True, num_classes=None if photos.whole else 0
+                    f"local-dir:{folder}",
+                    pretrained=True,
+                    pretrained_cfg_overlay=weights,
+                    num_classes=None if photos.whole else 0,
                 )
                 if photos.whole:
                     self.model.reset_classifier(0)
