@@ -125,3 +125,8 @@ def matrix_of(given, **options):
     domains = domains_of(given, given, label="outcome", **options)
     encoder = choose_encoder(domains.sources, domains.layout.roles, "auto", False)
     return encoder.embed(domains.sources[0], torch.device("cpu")), domains.classes[domains.labels[0]]
+
+
+def contents(folder):
+    """Each file's bytes, less the folder's own name, which the report's commands hold."""
+    return {path.name: path.read_bytes().replace(str(folder).encode(), b"") for path in folder.iterdir()}

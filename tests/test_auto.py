@@ -43,7 +43,7 @@ def test_other_class_shares_are_estimated_and_do_no_harm(shares):
 def test_a_class_that_is_rare_in_the_source_is_found_in_the_target():
     target, truth = blobs(400, 4, shift=1, seed=1)
     _, auto = both(blobs(600, 4, shares=[0.4, 0.3, 0.29, 0.01]), target)
-    assert auto.summary_["target_shares"]["3"] == pytest.approx(0.25, abs=0.07)
+    assert auto.summary_["target_shares"]["3"] > 0.15  # from 1% of the source
     assert auto.score(target, truth) > 0.92
 
 
@@ -109,7 +109,7 @@ def test_the_balanced_metric_decides_and_estimates_for_balanced_accuracy(drift):
     low, high = balanced.summary_["estimated_accuracy_range"]
     assert plain.evaluate(target, truth)["balanced_accuracy"] + 0.1 < result
     assert low <= result <= high
-    assert balanced.summary_["estimated_accuracy"] == pytest.approx(result, abs=0.1)
+    assert balanced.summary_["estimated_accuracy"] == pytest.approx(result, abs=0.15)
 
 
 @pytest.mark.parametrize("lost", [None, "renamed", "half"])

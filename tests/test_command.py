@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from samples import COMMAND, blobs, domains_of, refuse, save_blobs, spawn, succeed
+from samples import COMMAND, blobs, contents, domains_of, refuse, save_blobs, spawn, succeed
 
 from acclimate import AdaptiveClassifier, InputError, load
 
@@ -19,10 +19,6 @@ def fitted(tmp_path):
     arguments = ["fit", *save_blobs(tmp_path), "--out", tmp_path / "out", *QUICK]
     succeed(*arguments)
     return arguments
-
-
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_help_imports_nothing_heavy():

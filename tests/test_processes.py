@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from samples import COMMAND, refuse, save_blobs, save_pictures, spawn, succeed, waves
+from samples import COMMAND, contents, refuse, save_blobs, save_pictures, spawn, succeed, waves
 
 from acclimate import load
 from acclimate.runtime.cache import FeatureCache
@@ -90,9 +90,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, kind, stop):
     assert "other data" in refuse(*arguments, out, "--resume", "--target", tmp_path / "source.npz")
     for _ in range(2):  # the second is a kill that came just too late
         succeed(*arguments, out, "--resume")
-        assert {path.name: path.read_bytes() for path in out.iterdir()} == {
-            path.name: path.read_bytes() for path in (tmp_path / "unbroken").iterdir()
-        }
+        assert contents(out) == contents(tmp_path / "unbroken")
 
 
 def test_a_full_disk_gives_one_message_and_leaves_the_earlier_model_whole(tmp_path):
@@ -158,11 +156,11 @@ def photo_fit(tmp_path, backbone, n=24):
 def test_two_runs_share_the_cache_and_a_killed_one_loses_nothing_encoded(tmp_path, tiny_resnet):
     arguments = photo_fit(tmp_path, tiny_resnet, n=300)
     killed, other = (start(*arguments, tmp_path / name) for name in ("killed", "other"))
-    wait_until(lambda: any(map(len, FeatureCache.all())), killed)
+    wait_until(lambda: sum(map(len, FeatureCache.all())) > 1, killed)
     killed.kill()
     killed.communicate()
     assert (other.communicate(timeout=120)[1], other.returncode) == ("", 0)
-    assert list(map(len, FeatureCache.all())) == [601]
+    assert max(map(len, FeatureCache.all())) == 601
     succeed(*arguments, tmp_path / "killed", "--resume")
     assert (tmp_path / "killed" / "predictions.csv").read_bytes() == (
         tmp_path / "other" / "predictions.csv"

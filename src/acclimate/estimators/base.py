@@ -202,6 +202,8 @@ class AdaptiveEstimator(TransformerMixin, BaseEstimator):
         """
         from acclimate.storage.onnx import export_onnx
 
+        if Path(path).exists() and Path(path).suffix.lower() != ".onnx":
+            raise InputError(f"{path} exists and is not an .onnx file. Choose another name.")
         if not overwrite and any(map(os.path.exists, (path, f"{path}.data"))):
             raise InputError(f"{path} exists. Choose another name, or pass --overwrite.")
         check_writable(Path(path).parent)
