@@ -76,10 +76,11 @@ def lenet(channels: int, size: int) -> nn.Module:
 def alda_cnn(channels: int, size: int) -> nn.Module:
     """The ALDA paper's digit network, up to its last hidden layer."""
 
-    def block(inputs: int, outputs: int, kernel: int) -> list[nn.Module]:
-        return [nn.Conv2d(inputs, outputs, kernel), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+    def block(inputs: int, outputs: int, kernel: int, pool: bool = True) -> list[nn.Module]:
+        # Pooling and ReLU commute, and pooling first leaves ReLU a quarter of the work.
+        return [nn.Conv2d(inputs, outputs, kernel), nn.BatchNorm2d(outputs), *[nn.MaxPool2d(2)] * pool, nn.ReLU()]
 
-    layers = [*block(channels, 32, 5), nn.MaxPool2d(2), *block(32, 64, 3), *block(64, 64, 3), nn.MaxPool2d(2)]
+    layers = [*block(channels, 32, 5), *block(32, 64, 3, pool=False), *block(64, 64, 3)]
     return nn.Sequential(*layers, nn.Dropout2d(0.5), nn.Flatten())
 
 
