@@ -113,10 +113,9 @@ def fit_constants(runs):
     precise = np.cumsum(gains[real][order] >= 0.02) >= PRECISION * np.arange(1, real.sum() + 1)
     helped_from = max(0.02, scale * expected[real][order][precise].min())
 
-    corrections, missed = (
-        [estimate.corrections(*each) for each in made],
-        accuracy - [estimate.confidence(*each) for each in made],
-    )
+    confidences = [estimate.confidence(*each) for each in made]
+    corrections = [estimate.corrections(*each, sure) for each, sure in zip(made, confidences, strict=True)]
+    missed = accuracy - confidences
     by_correction = quantile_fit(corrections, missed, weights)
     errors = missed - [constants.weighed(row, by_correction) for row in corrections]
     by_chance = [

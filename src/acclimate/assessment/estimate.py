@@ -43,7 +43,8 @@ class Assessor:
 
         `unknown` is the proportion of rows that fit no class.
         """
-        unharmed = confidence(evidence, choice) + weighed(corrections(evidence, choice), constants.accuracy)
+        sure = confidence(evidence, choice)
+        unharmed = sure + weighed(corrections(evidence, choice, sure), constants.accuracy)
         if evidence.rehearsal and evidence.shift:
             unharmed += evidence.rehearsal.belief * float(np.median(evidence.rehearsal.misses))
         ceiling = min(ceiling, (1 - unknown) * evidence.held_out.accuracy) if unknown else ceiling
@@ -96,7 +97,7 @@ def confidence(evidence: Evidence, choice: Choice) -> float:
     return scores.expected_accuracy(choice.consensus, truth, evidence.balanced) - overconfidence
 
 
-def corrections(evidence: Evidence, choice: Choice) -> dict[str, float]:
+def corrections(evidence: Evidence, choice: Choice, confidence: float) -> dict[str, float]:
     """What that confidence misses. Self-training repairs what it doubts, if unlike self-trained candidates agree."""
     trained = [
         index for index, each in enumerate(evidence.candidates) if each.self_trained and not choice.faults[index]
@@ -105,7 +106,7 @@ def corrections(evidence: Evidence, choice: Choice) -> dict[str, float]:
     agreement = np.mean([evidence.candidates[index].probabilities.argmax(1) == predicted for index in trained] or 1)
     distance = choice.weights @ [candidate.distance for candidate in evidence.candidates] if evidence.shift else 1
     return {
-        "repair": weight * (1 - confidence(evidence, choice)) * agreement**4,
+        "repair": weight * (1 - confidence) * agreement**4,
         "dissent": weight * (1 - agreement),
         "distance": evidence.held_out.skill * (1 - 1 / max(distance, 1)),
     }

@@ -11,6 +11,8 @@ from acclimate.runtime.errors import Quoting, listed
 from acclimate.selection.choice import COLLAPSED, collapsed
 
 NO_TARGET = "No target was given, so nothing was adapted and the estimate is for the source."
+NO_EFFECT = "Adapting had no effect: this is the source-only model."
+LABELLED_ROWS = "the labelled rows"
 
 
 class Shift(TypedDict):
@@ -89,7 +91,7 @@ class AmountFacts(Facts):
 
 def verdict(effect: Effect, gain: float) -> str:
     if effect == "none":
-        return "Adapting had no effect: this is the source-only model."
+        return NO_EFFECT
     if effect == "helped":
         return f"Adapting helped, by an estimated {100 * gain:.0f} points."
     if gain <= -0.02:

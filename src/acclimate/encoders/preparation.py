@@ -40,6 +40,11 @@ class Preparation:
     def scaler(self) -> nn.Module:
         return Scaler(self.scaling) if self.scaling else nn.Identity()
 
+    @property
+    def column_names(self) -> list[str]:
+        """Of the user's columns among a frozen encoder's features."""
+        return self.encoder.column_names() if self.scaling else []
+
     def prepare(self, inputs: Inputs, device: torch.device) -> Prepared:
         if self.encoder.frozen:
             prepared = self.scaled(self.encoder.embed(inputs, device))

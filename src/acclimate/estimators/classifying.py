@@ -26,7 +26,6 @@ from acclimate.tasks.classification import Classification
 
 ClassJob = Job[Classification]
 _TUNING_METHOD = "cdan-e+mcc"
-LABELLED_ROWS = "the labelled rows"
 
 
 class Decision(NamedTuple):
@@ -164,7 +163,7 @@ def _taught(job: ClassJob, assessor: Assessor, decision: Decision) -> Decision:
     learnt = Scored(*lesson.teach(model.predictor, job.source.model.network))
     return Decision(
         learnt,
-        [*decision.chosen, LABELLED_ROWS],
+        [*decision.chosen, words.LABELLED_ROWS],
         f"{decision.reason} Then learnt from {len(job.labels):,} labelled rows.",
     )
 
@@ -207,7 +206,7 @@ def _facts(
     evidence, held_out, outputs = assessor.evidence, assessor.evidence.held_out, decision.model.outputs
     effect = assessor.effect(estimate, plain, adapted=decision.chosen != [SOURCE_ONLY])
     classes = job.task.classes[: outputs.shape[1]]
-    in_target = outputs.mean(0) if LABELLED_ROWS in decision.chosen else assessor.choice.proportions
+    in_target = outputs.mean(0) if words.LABELLED_ROWS in decision.chosen else assessor.choice.proportions
     source_shares, target_shares = (
         dict(zip(map(str, classes), np.pad(shares, (0, len(classes) - len(shares))).tolist(), strict=True))
         for shares in (evidence.source_proportions, in_target)

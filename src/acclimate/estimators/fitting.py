@@ -14,6 +14,7 @@ from acclimate.estimators.encoding import blind_order, encode
 from acclimate.estimators.findings import gather_findings
 from acclimate.estimators.job import Job, Solution, WithSource
 from acclimate.estimators.plan import Plan
+from acclimate.estimators.pool import EARLIER
 from acclimate.estimators.rehearsing import rehearse
 from acclimate.estimators.summarising import summarise_adaptation, summarise_fit
 from acclimate.estimators.target import record_source, row_checksums, survey, take_sample
@@ -108,7 +109,7 @@ def adapt(model: Model, summary: dict[str, Any], batch: Data, labelled: Data | N
     is_alike = not fitted_for.marginals.compare(sample.columns).drifted.any()
     earlier = (
         model.predictor
-        if is_alike and summary["chosen"] != [SOURCE_ONLY] and "the earlier model" not in summary["chosen"]
+        if is_alike and summary["chosen"] != [SOURCE_ONLY] and EARLIER not in summary["chosen"]
         else None
     )
     job: Job[Any] = Job(task, record, model.preparation, device, sample, seen, labels, earlier=earlier)

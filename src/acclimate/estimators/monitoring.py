@@ -33,7 +33,7 @@ def check(model: Model, summary: dict[str, Any], batch: Data) -> dict[str, Any]:
     prepared, preparation = model.prepare(batch), model.preparation
     sample = take_sample(record.model, preparation, prepared, blind_order(batch.inputs), EVIDENCE_ROWS, model.device)
     shifts = fitted_for.marginals.compare(sample.columns)
-    columns = drifted_columns(shifts, preparation.encoder.column_names() if preparation.scaling else [])
+    columns = drifted_columns(shifts, preparation.column_names)
     drifted = bool(shifts.drifted.any() or columns)
 
     # On a batch like the fit's, the fit's estimate stands, since it had the source and any labels to go by.
@@ -42,7 +42,7 @@ def check(model: Model, summary: dict[str, Any], batch: Data) -> dict[str, Any]:
     deviation = value if name == "rmse" else np.sqrt(max(value * (1 - value), 0.02))
     by_chance = 1.645 * deviation * np.sqrt(max(0, 1 / len(batch.inputs) - 1 / fitted_for.marginals.n_rows))
     found = np.array([value - np.hypot(value - low, by_chance), value, value + np.hypot(high - value, by_chance)])
-    unknown, warnings = summary.get("unknown_share", 0.0), []
+    unknown, warnings, novelty = summary.get("unknown_share", 0.0), [], None
     if drifted:
         seen = survey(record, preparation, sample, model.task.balanced)
         job: Job[Any] = Job(model.task, record, preparation, model.device, sample, seen, earlier=model.predictor)
@@ -53,7 +53,7 @@ def check(model: Model, summary: dict[str, Any], batch: Data) -> dict[str, Any]:
             unknown = novelty.group
             found = np.minimum(found, np.array(afresh)) if unknown else found
     if unknown:
-        scores = find_novelty(record.model.profile, sample.vectors).scores
+        scores = (novelty or find_novelty(record.model.profile, sample.vectors)).scores
         warnings += words.unknown_warnings(unknown, clearest_unknown(scores, sample.positions, batch))
     low, value, high = found.clip(0, np.inf if name == "rmse" else 1).tolist()
     return {
@@ -79,7 +79,7 @@ def quick_warnings(model: Model, prepared: Prepared) -> list[str]:
     )
     if not (shifts.drifted & (shifts.distance >= _WORTH_A_WARNING)).any():
         return []
-    columns = drifted_columns(shifts, preparation.encoder.column_names() if preparation.scaling else [])
+    columns = drifted_columns(shifts, preparation.column_names)
     return [_drift_warning([column["name"] for column in columns]) + " Run `check` to see what that may cost."]
 
 

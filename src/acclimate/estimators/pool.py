@@ -17,6 +17,7 @@ from acclimate.selection.choice import Choice
 from acclimate.selection.evidence import Candidate, Evidence, Rehearsal
 from acclimate.training.trainer import Trainer
 
+EARLIER = "the earlier model"
 # The candidates differ in what they assume has changed, so that their mistakes differ too.
 CLOSED_FORM: tuple[Learner, ...] = (
     Adjusted(SOURCE_ONLY, RAW),
@@ -36,7 +37,7 @@ def networks(trainer: Trainer, proportions: np.ndarray) -> list[Adapting]:
 
 
 class _Earlier:
-    name, view, self_trained, assumes = "the earlier model", RAW, True, None
+    name, view, self_trained, assumes = EARLIER, RAW, True, None
 
 
 class Pool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from acclimate.assessment import errors
 from acclimate.assessment.estimate import Effect
-from acclimate.assessment.summary import AmountFacts
+from acclimate.assessment.summary import LABELLED_ROWS, NO_EFFECT, AmountFacts
 from acclimate.estimators.job import Job, Scored, Solution
 from acclimate.estimators.plan import AUTO
 from acclimate.learners import own
@@ -23,7 +23,7 @@ from acclimate.tasks.regression import Regression
 AmountJob = Job[Regression]
 _NETWORK = "alda"
 _VERDICTS: dict[Effect, str] = {
-    "none": "Adapting had no effect: this is the source-only model.",
+    "none": NO_EFFECT,
     "unsure": "It is unsure whether adapting helped: for an amount, only labels can tell.",
     "helped": "Adapting helped: it clearly lowered the error on the labelled rows.",
 }
@@ -60,7 +60,7 @@ def solve(job: AmountJob) -> Solution:
             model.outputs + layer.logits(np.hstack([model.outputs, vectors])),
         )
         estimate, plain = errors.informed_error(estimate, left_out), errors.informed_error(plain, missed)
-        chosen, reason = [*chosen, "the labelled rows"], f"{reason} Then learnt from {len(amounts):,} labelled rows."
+        chosen, reason = [*chosen, LABELLED_ROWS], f"{reason} Then learnt from {len(amounts):,} labelled rows."
         effect = "helped" if estimate.high < plain.error else "unsure"
 
     if job.fit and job.fit.plan.own_estimator is not None and chosen != [SOURCE_ONLY]:

@@ -52,8 +52,8 @@ def summarise_adaptation(earlier: dict[str, Any], batch: Data, job: Job[Any], so
         if dropped := [name for name in classes[n_known:] if name not in now.tolist()]:
             notes.append(f"Only earlier labels named {', '.join(map(str, dropped))}. Label some again to keep them.")
     # Without source rows to mix with the target's, the columns' own distances stand for how well the two can be told.
-    separability = 0.5 + job.source.marginals.compare(job.sample.columns).distance.max() / 2 * bool(job.survey.shift)
-    return kept | {"method": AUTO, **_judgement(job, solution, batch, float(separability)), "notes": notes}
+    separability = 0.5 + job.survey.distance / 2 * bool(job.survey.shift)
+    return kept | {"method": AUTO, **_judgement(job, solution, batch, separability), "notes": notes}
 
 
 def _judgement(job: Job[Any], solution: Solution, target: Data | None, separability: float) -> dict[str, Any]:

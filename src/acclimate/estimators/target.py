@@ -38,6 +38,8 @@ class Survey:
     columns: list[ColumnDrift]
     ceiling: float
     """The source's own accuracy without the columns that the target has lost."""
+    distance: float
+    """In the column that differs most."""
 
 
 def take_sample(
@@ -73,10 +75,10 @@ def record_source(source: SourceModel, encoded: Encoded, rehearsal: Rehearsal | 
 
 def survey(source: SourceRecord, preparation: Preparation, sample: Sample, balanced: bool) -> Survey:
     shifts = source.marginals.compare(sample.columns)
-    columns = drifted_columns(shifts, preparation.encoder.column_names() if preparation.scaling else [])
+    columns = drifted_columns(shifts, preparation.column_names)
     lost = any(column["lost"] for column in columns)
     ceiling = _ceiling(source.model, preparation, sample, shifts, balanced) if lost else 1.0
-    return Survey(shift_size(shifts), columns, ceiling)
+    return Survey(shift_size(shifts), columns, ceiling, float(shifts.distance.max()))
 
 
 def row_checksums(batch: Prepared) -> np.ndarray:
