@@ -4,6 +4,7 @@
 
 Each call works for about --minutes, saves its state and prints the table so far. Repeat it until its status is 0.
 Target labels score the network as it stands after each piece, for the curve. They stop and choose nothing.
+A point before the last step is scored on the central crop alone, since ten crops would outlast a piece on a CPU.
 """
 
 import argparse
@@ -28,6 +29,17 @@ from acclimate.training.checkpoints import Checkpoints
 from acclimate.training.presets import PRESETS
 
 UNFINISHED = 75
+# From the tables in github.com/ZJULearning/ALDA: source-only, CDAN+E and ALDA.
+PUBLISHED = {
+    "usps-mnist": (77.5, 98.0, 98.6),
+    "mnist-usps": (82.0, 95.6, 95.6),
+    "amazon-webcam": (68.4, 94.1, 95.6),
+    "dslr-webcam": (96.7, 98.6, 97.7),
+    "webcam-dslr": (99.3, 100, 100),
+    "amazon-dslr": (68.9, 92.9, 94.0),
+    "dslr-amazon": (62.5, 71.0, 72.2),
+    "webcam-amazon": (60.7, 69.3, 72.5),
+}
 
 
 class PieceOver(Exception):
@@ -75,12 +87,34 @@ def work_on(data, path, task, deadline, **parameters):
             return
         network = trainer.start()[0]
         network.load_state_dict({key: tensors[f"network.{key}"] for key in network.state_dict()})
-        predictor = NetworkPredictor(network, plan.encoder.views)
+        predictor = NetworkPredictor(network, lambda inputs: plan.encoder.views(inputs)[:1])
     scored = read(data / test, test, TableOptions(), labelled=True)
     predicted = trainer.outputs(predictor, trainer.preparation.prepare(scored.inputs, plan.device).rows).argmax(1)
-    record = json.loads(path.read_text()) if path.exists() else {"curve": {}}
+    record = record_at(path)
     record["curve"][step] = accuracy = 100 * float(np.mean(domains.classes[predicted] == scored.labels))
     path.write_text(json.dumps(record | {"step": step, "accuracy": accuracy, "done": step == plan.recipe.steps}))
+
+
+def record_at(path):
+    return json.loads(path.read_text()) if path.exists() else {"curve": {}, "accuracy": np.nan, "done": False}
+
+
+def published(recipe, task, method):
+    figures = dict(zip(("source-only", "cdan-e", "alda"), PUBLISHED[task], strict=True))
+    return figures.get(PRESETS[recipe].method if method == "auto" else method)
+
+
+def show(rows):
+    """The curves of the runs under way, and the mean of each task's finished seeds beside the papers' figure."""
+    for row in rows:
+        if row["curve"] and not row["done"]:
+            points = ", ".join(f"{step}: {accuracy:.1f}" for step, accuracy in row["curve"].items())
+            print(f"{row['recipe']} {row['task']} {row['method']}, seed {row['seed']}, by step: {points}")
+    runs = pd.DataFrame(rows)
+    table = runs.accuracy.where(runs.done).groupby([runs.recipe, runs.task, runs.method], sort=False)
+    table = table.agg(seeds="count", mean="mean", least="min", most="max").reset_index()
+    table["published"] = [*map(published, table.recipe, table.task, table.method)]
+    print(table.round(2).to_string(index=False, na_rep="-"))
 
 
 def main():
@@ -106,14 +140,13 @@ def main():
     ]
     for recipe, task, method, seed in runs:
         path = asked.results / ("_".join([recipe, task[0], method, str(seed), *asked.set]).replace("/", "-") + ".json")
-        if time.monotonic() < deadline and not (path.exists() and json.loads(path.read_text())["done"]):
+        if time.monotonic() < deadline and not record_at(path)["done"]:
             settings = task[4] | changes
             work_on(
                 asked.data, path, task, deadline, method=method, recipe=recipe, random_state=seed, settings=settings
             )
-        record = json.loads(path.read_text()) if path.exists() else {"done": False}
-        rows.append({"recipe": recipe, "task": task[0], "method": method, "seed": seed} | record)
-    print(pd.DataFrame(rows).drop(columns="curve", errors="ignore").round(1).to_string(index=False))
+        rows.append({"recipe": recipe, "task": task[0], "method": method, "seed": seed} | record_at(path))
+    show(rows)
     sys.exit(0 if all(row["done"] for row in rows) else UNFINISHED)
 
 
