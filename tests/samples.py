@@ -74,6 +74,15 @@ def pictures(n=24, size=20, seed=0):
     return X.astype(np.uint8), np.array(["red", "blue"])[y]
 
 
+def stripes(n, faded=False, seed=0):
+    """Noisy grey images with stripes that lie or stand. Faded ones are pale and tinted."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % 2
+    wave = np.sin(np.arange(32) * rng.uniform(0.5, 0.9, (n, 1)) + rng.uniform(0, 6, (n, 1)))
+    X = np.where(y[:, None, None], wave[:, :, None], wave[:, None, :])[..., None] + rng.normal(0, 0.3, (n, 32, 32, 3))
+    X = [160, 140, 90] + 35 * X if faded else 128 + 70 * X
+    return X.clip(0, 255).astype(np.uint8), np.array(["standing", "lying"])[y]
+
+
 def save_pictures(root, labelled=True, **options):
     paths = []
     for index, (pixels, label) in enumerate(zip(*pictures(**options), strict=True)):

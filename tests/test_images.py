@@ -224,18 +224,3 @@ def test_a_changed_backbone_is_refused(tmp_path, tiny_vit, monkeypatch):
     monkeypatch.setattr("acclimate.encoders.frozen._last_loaded", {})  # as in a new process
     with pytest.raises(InputError, match="has gone or changed"):
         load(tmp_path / "model").predict(255 - images)
-
-
-@pytest.mark.parametrize("recipe", ["alda-digits", "cdan-digits", "alda-office", "cdan-office"])
-def test_the_papers_recipes_learn(recipe, tiny_resnet):
-    images, labels = pictures()
-    images = images * (labels == "red")[:, None, None, None].astype(np.uint8)
-    backbone = tiny_resnet if "office" in recipe else "auto"
-    model = AdaptiveClassifier(recipe=recipe, backbone=backbone, steps=40, batch_size=8).fit(
-        images, labels, X_target=images
-    )
-    assert model.summary_["method"].startswith(recipe[:4])
-    assert model.score(images, labels) == 1
-    assert len(model.model_.preparation.encoder.views((torch.zeros(1, 37, 37, 3),))) == (
-        10 if "office" in recipe else 1
-    )

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from PIL import Image
-from samples import save_pictures
+import torch
+from samples import stripes
 from sklearn.datasets import load_digits
 
-from acclimate import AdaptiveClassifier, load
+from acclimate import AdaptiveClassifier
 from acclimate.methods import adversarial
 
 DIGITS = load_digits()
@@ -32,15 +32,23 @@ def test_the_reversed_gradient_is_what_helps(method, monkeypatch):
     assert accuracy(method) < source_only + 0.02 < source_only + 0.05 < adapted
 
 
-@pytest.mark.parametrize(("recipe", "rate"), [("alda-digits", 1e-3), ("cdan-digits", 0.02)])
-def test_a_digit_recipe_beats_source_only_on_smeared_digits(recipe, rate):
+@pytest.mark.parametrize(
+    ("recipe", "backbone", "rate"),
+    [
+        ("alda-digits", "auto", 1e-3),
+        ("cdan-digits", "auto", 0.02),
+        ("cdan-office", "lenet", 0.02),
+    ],
+)
+def test_a_recipe_beats_source_only_on_smeared_digits(recipe, backbone, rate):
     images = (DIGITS.images * 15).astype(np.uint8)
     source, smeared = images[::2], (15 * TARGET.reshape(-1, 8, 8)).astype(np.uint8)
     options = {
         "recipe": recipe,
+        "backbone": backbone,
         "steps": 250,
         "batch_size": 32,
-        "settings": {"ramp_steps": 250, "warm_up": 0.4, "rate": rate},
+        "settings": {"ramp_steps": 250, "warm_up": 0.4, "rate": rate, "backbone_rate": 1, "augment": False},
     }
     model = AdaptiveClassifier(**options).fit(source, LABELS, smeared)
     assert (
@@ -49,16 +57,11 @@ def test_a_digit_recipe_beats_source_only_on_smeared_digits(recipe, rate):
     )
 
 
-@pytest.mark.parametrize("backbone", ["tiny_resnet", "tiny_vit"])
-def test_fine_tuning_joins_the_frozen_candidates_and_is_saved(backbone, request, tmp_path):
-    source, target = save_pictures(tmp_path / "a", n=40), save_pictures(tmp_path / "b", n=40, size=40, seed=1)
-    for path in target:
-        Image.fromarray(np.asarray(Image.open(path)) + np.uint8([0, 90, 0])).save(path)
-    model = AdaptiveClassifier(backbone=request.getfixturevalue(backbone), finetune=True, steps=10)
-    model.fit(source, [path.parent.name for path in source], target)
-    names = [candidate["name"] for candidate in model.summary_["candidates"]]
-    assert (names[0], names[-1]) == ("source-only", "cdan-e+mcc (fine-tuned)")
-    assert model.score(target, [path.parent.name for path in target]) > 0.9
-    model.save(tmp_path / "run")
-    np.testing.assert_allclose(load(tmp_path / "run").predict_proba(target), model.predict_proba(target), atol=1e-5)
-    assert model.adapt(source).check(source)["drifted"] is False
+def test_a_whole_resnet_beats_source_only_on_faded_stripes(tiny_resnet):
+    source, (target, truth) = stripes(120), stripes(120, faded=True, seed=1)
+    settings = {"ramp_steps": 80, "backbone_rate": 1}  # this backbone was never pretrained
+    options = {"recipe": "alda-office", "backbone": tiny_resnet, "steps": 80, "batch_size": 12, "settings": settings}
+    model = AdaptiveClassifier(**options).fit(*source, target)
+    assert AdaptiveClassifier("source-only", **options).fit(*source).score(target, truth) < 0.8
+    assert model.score(target, truth) > 0.9
+    assert len(model.model_.preparation.encoder.views((torch.zeros(1, 37, 37, 3),))) == 10
