@@ -1,19 +1,28 @@
-"""An image backbone cut in two: a stem that stays frozen, and last blocks that train on its cached output."""
+"""An image backbone cut in two: a stem that stays frozen, and a part that trains on its cached output."""
 
 import copy
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import affine_grid, grid_sample
+from torch.nn.functional import avg_pool2d
 
 from acclimate.encoders.base import Encoder
 from acclimate.encoders.photos import PhotoExtractor, Photos
+from acclimate.encoders.varying import varied
 from acclimate.runtime.rows import Tensors
 
 _TRANSFORMER_BLOCKS = 2
+LAST_BLOCKS, HALF_SIZE, FULL_SIZE = "the last blocks", "every layer, at half size", "every layer"
+
+
+class Halves(NamedTuple):
+    depth: str
+    """What trains, in the words that the user sees and a saved model keeps."""
+    stem: nn.Module
+    trained: nn.Module
 
 
 class Stem(nn.Module):
@@ -28,69 +37,65 @@ class Stem(nn.Module):
         return model.forward_features(images) if hasattr(model, "forward_features") else model(images).last_hidden_state
 
 
+class _Halved(nn.Module):
+    def forward(self, pixels: Tensor) -> Tensor:
+        return avg_pool2d(pixels.permute(0, 3, 1, 2).float(), 2).round().byte().permute(0, 2, 3, 1)
+
+
 class _FirstToken(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         return tokens[:, 0]
 
 
-def cut(photos: Photos) -> tuple[nn.Module, nn.Module]:
-    """The stem and the last blocks. A backbone whose halves would not give its own features trains whole."""
-    whole = PhotoExtractor(photos).eval()
-    stem = copy.deepcopy(whole)
-    model, last = stem.model, None
+def cut(photos: Photos, depth: str = LAST_BLOCKS) -> Halves:
+    """A backbone whose last blocks would not give its own features trains at `FULL_SIZE` instead."""
+    from timm.layers import freeze_batch_norm_2d
+
+    with torch.random.fork_rng([]):
+        whole = PhotoExtractor(photos).eval()
+    if depth == HALF_SIZE:
+        return Halves(depth, _Halved(), whole)
+    # Where the pretrained features are worth keeping, so are their statistics: a domain's own cost up to 12 points.
+    if depth == LAST_BLOCKS and (halves := _before_last_blocks(copy.deepcopy(whole))):
+        pixels = torch.from_numpy(photos.example()["pixels"])
+        with torch.no_grad(), suppress(TypeError, RuntimeError, AttributeError):
+            if torch.allclose(halves.trained(halves.stem(pixels)), whole(pixels), atol=1e-3):
+                return halves._replace(trained=freeze_batch_norm_2d(halves.trained))
+    return Halves(FULL_SIZE, nn.Identity(), freeze_batch_norm_2d(whole))
+
+
+def _before_last_blocks(extractor: PhotoExtractor) -> Halves | None:
+    model = extractor.model
     blocks = next((each for each in model.modules() if isinstance(each, nn.ModuleList)), getattr(model, "blocks", []))
     if hasattr(model, "layer4"):
-        last, model.layer4 = nn.Sequential(model.layer4, model.global_pool), nn.Identity()
+        last, model.layer4 = [model.layer4, model.global_pool], nn.Identity()
     elif len(blocks) and (name := next((name for name in ("layernorm", "norm") if hasattr(model, name)), None)):
-        last = nn.Sequential(*blocks[-_TRANSFORMER_BLOCKS:], getattr(model, name), _FirstToken())
+        last = [*blocks[-_TRANSFORMER_BLOCKS:], getattr(model, name), _FirstToken()]
         del blocks[-_TRANSFORMER_BLOCKS:]
         setattr(model, name, nn.Identity())
-    if last is not None:
-        first, pixels = Stem(stem), torch.from_numpy(photos.example()["pixels"])
-        with torch.no_grad(), suppress(TypeError, RuntimeError, AttributeError):
-            if torch.allclose(last(first(pixels)), whole(pixels), atol=1e-3):
-                return first, last
-    return nn.Identity(), whole
+    else:
+        return None
+    return Halves(LAST_BLOCKS, Stem(extractor), nn.Sequential(*last))
 
 
 @dataclass(frozen=True)
-class LastBlocks(Encoder):
-    """Stands for the last blocks while they train. It is never saved."""
+class Cached(Encoder):
+    """Stands for the part that trains, while it does. Its inputs are the stem's outputs, and it is never saved."""
 
-    kind: ClassVar[str] = "last-blocks"
-    blocks: nn.Module
+    kind: ClassVar[str] = "cached"
+    trained: nn.Module
 
     @property
     def frozen(self) -> bool:
         return False
 
     def extractor(self) -> nn.Module:
-        return copy.deepcopy(self.blocks)
+        return copy.deepcopy(self.trained)
 
     def views(self, inputs: Tensors) -> list[Tensors]:
-        return [self.augment(inputs)]
+        """Activations are cached in half precision."""
+        return [(inputs[0].float(),) if inputs[0].is_floating_point() else inputs]
 
     def augment(self, inputs: Tensors) -> Tensors:
-        """The cache holds half precision, and views that are already varied."""
-        return (inputs[0].float() if inputs[0].is_floating_point() else inputs[0],)
-
-
-def varied(pixels: Tensor) -> Tensor:
-    """A random crop, mirroring, and change of colour, contrast and light of each image (n, size, size, 3)."""
-    images = pixels.permute(0, 3, 1, 2) / 255
-    draws = torch.rand(10, len(images), device=images.device) * 2 - 1
-    zoom, flip, none = 0.85 + 0.15 * draws[0], draws[1].sign(), 0 * draws[0]
-    matrix = torch.stack([zoom * flip, none, (1 - zoom) * draws[2], none, zoom, (1 - zoom) * draws[3]], 1).view(
-        -1, 2, 3
-    )
-    images = grid_sample(
-        images,
-        affine_grid(matrix, list(images.shape), align_corners=False),
-        padding_mode="reflection",
-        align_corners=False,
-    )
-    colour, contrast, light, *cast = draws[4:, :, None, None, None]
-    grey, level = images.mean(1, keepdim=True), images.mean((1, 2, 3), keepdim=True)
-    images = grey + (images - grey) * (0.8 + 0.6 * colour)
-    images = (level + (images - level) * torch.exp(0.5 * contrast)) * torch.exp(0.3 * light + 0.08 * torch.cat(cast, 1))
-    return (255 * images.clamp(0, 1)).round().byte().permute(0, 2, 3, 1)
+        """Activations were varied before they were cached."""
+        return self.views(inputs)[0] if inputs[0].is_floating_point() else (varied(inputs[0]),)

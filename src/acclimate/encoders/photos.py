@@ -41,7 +41,7 @@ class Photos(Encoder):
     whole: bool = False
     """Whether it runs as its makers run it. Format 1 made up missing weights, and decoded JPEGs more coarsely."""
     tuned: bool = False
-    """Whether the frozen features come with the pixels, for candidates that fine-tune the last blocks."""
+    """Whether the frozen features come with the pixels, for a candidate that fine-tunes the backbone."""
 
     @staticmethod
     def of(name: str, finetune: bool, white: float | None = None) -> "Photos":

@@ -73,7 +73,7 @@ class Preparation:
         It runs in float32, so that no row's result depends on its batch. `width` is of a row's result.
         """
         scale = 1 if device.type == "cpu" else 16
-        most_bytes = scale * (2**20 if self.encoder.frozen else 2**22 if self.encoder.kind == "last-blocks" else 2**19)
+        most_bytes = scale * (2**20 if self.encoder.frozen else 2**21 if self.encoder.kind == "cached" else 2**19)
         most_rows = scale * (4096 if self.encoder.frozen else 16 if self.encoder.kind == "table" else 256)
         step = min(_CHUNK_ROWS, _CHUNK_CELLS // width)
         with progress_bar(title, len(rows) if title else 0) as advance:

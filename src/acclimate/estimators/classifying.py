@@ -103,7 +103,8 @@ def _train_networks(job: ClassJob, pool: Pool) -> None:
         pool.train(learner, trainer, job.sample.rows)
     if pixels:
         method, teacher = plan.method if plan.is_named else _TUNING_METHOD, choose(pool.evidence).consensus
-        pool.train(Tuning(trainer, pixels, job.sample.rows.last(), method, teacher), trainer, job.sample.rows)
+        tuning = Tuning(trainer, pixels, job.sample.rows.last(), method, teacher, proportions)
+        pool.train(tuning, trainer, job.sample.rows)
 
 
 def _assess(job: ClassJob, pool: Pool) -> tuple[Assessor, Novelty]:

@@ -27,7 +27,7 @@ class Encoded(NamedTuple):
     """Rows of the target that the user labelled."""
     labels: np.ndarray
     pixels: Rows | None = None
-    """The source's, where last blocks are to be fine-tuned."""
+    """The source's, where the backbone is to be fine-tuned."""
 
 
 def encode(domains: Domains, plan: Plan, checkpoints: Checkpoints) -> Encoded:

@@ -20,7 +20,7 @@ from acclimate.estimators.summarising import summarise_adaptation, summarise_fit
 from acclimate.estimators.target import record_source, row_checksums, survey, take_sample
 from acclimate.learners.cautious import Cautious
 from acclimate.learners.source import SOURCE_ONLY, learn_source, source_sample
-from acclimate.learners.tuning import FirstInput
+from acclimate.learners.tuned import FirstInput
 from acclimate.profiles.marginals import Marginals
 from acclimate.readers.data import Data
 from acclimate.readers.domains import Domains

@@ -42,7 +42,7 @@ class Plan:
     class_names: list[str]
     """What each class is called in words, unless that evidence is off."""
     tuning: Recipe | None = None
-    """For the last blocks of an image backbone, which start from what `recipe` makes of its frozen features."""
+    """For fine-tuning an image backbone, beside what `recipe` makes of its frozen features."""
 
     @property
     def is_named(self) -> bool:

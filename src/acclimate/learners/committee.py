@@ -93,7 +93,7 @@ def fit_committee(
         calibrated.append(Calibrated(predictor, temperature))
         outputs.append(softmax(on_held / temperature, axis=1))
     # Unlike models fail unlike under shift, so all keep a vote unless they are clearly worse.
-    skills = [_skill(output, labels[held]) for output in outputs]
+    skills = [skill_of(output, labels[held]) for output in outputs]
     weights = softmax(10 * np.array(skills[:n_own]))
     if outsider is not None and skills[-1] > max(0.2, _OUTSIDER_SKILL * max(skills)):
         weights = np.append(weights, 1) / 2
@@ -123,14 +123,14 @@ def held_out_scores(committee: Committee, vectors: np.ndarray, labels: np.ndarra
         accuracy=float((correct.sum() + 0.5) / (len(truth) + 1)),  # so that a few rows cannot claim certainty
         balanced_accuracy=float(recalls[np.unique(truth)].mean()),
         confidence=float(on_held.max(1).mean()),
-        skill=max(0.0, _skill(on_held, truth)),
+        skill=max(0.0, skill_of(on_held, truth)),
         disagreement=committee.disagreement,
         clustering_gain=float(max(alone, with_neighbours)),
         neighbours_help=bool(with_neighbours >= alone - 0.03),
     )
 
 
-def _skill(probabilities: np.ndarray, labels: np.ndarray) -> float:
+def skill_of(probabilities: np.ndarray, labels: np.ndarray) -> float:
     if not len(labels):
         return 0.0
     brier = np.square(probabilities).sum(1).mean() - 2 * probabilities[np.arange(len(labels)), labels].mean() + 1

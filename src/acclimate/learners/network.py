@@ -113,7 +113,7 @@ class Adapting:
     def assumes(self) -> str | None:
         return SAME_PROPORTIONS if self.proportions is None else None
 
-    def fit(self, problem: Problem | None = None) -> Predictor:
+    def fit(self, problem: Problem | None = None) -> NetworkPredictor:
         trainer = self.trainer
         network, recipe = trainer.start()
         with seeded(trainer.seed_for(self.name), trainer.device):

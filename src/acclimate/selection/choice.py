@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
 
 from acclimate import scores
 from acclimate.profiles.source import LABEL_SHIFT, SAME_PROPORTIONS
@@ -13,7 +13,7 @@ from acclimate.selection.evidence import Evidence
 COLLAPSED, DIVERGED, CONTRADICTED = "collapsed", "diverged", "contradicted"
 LEAST_ROWS = 20
 _LEAST_WEIGHT = 0.05  # a lighter candidate is not worth its time in `predict`
-_FINE_TUNED_VOTE = 0.6
+_FINE_TUNED_VOTE = 0.4  # under half, so that it decides only the rows that the frozen candidates are unsure of
 _LEAST_GAIN = 0.005
 _SKILL_FOR_NETWORKS, _DISSENT_FOR_NETWORKS, _OVERRULED_FOR_NETWORKS = 0.6, 0.08, 0.25
 _GAIN_FOR_A_POINT_OF_SCORE = 0.02
@@ -59,7 +59,8 @@ def weigh(
     score = np.array([weighed(row, constants.choice) for row in merited])
     # The candidates have not seen the labelled rows. Halved, since a few rows of one target are far from independent.
     known = evidence.labels < outputs.shape[2]
-    score += np.log(outputs[:, evidence.labelled_rows[known], evidence.labels[known]] + 0.02).sum(1) / 2
+    on_labels = np.log(outputs[:, evidence.labelled_rows[known], evidence.labels[known]] + 0.02).sum(1) / 2
+    score += on_labels
     if rehearsal := evidence.rehearsal:  # networks were not rehearsed, and share the fate of the self-trained
         trained = np.mean(
             [
@@ -70,10 +71,7 @@ def weigh(
         )
         gains = np.array([rehearsal.gains.get(each.name, trained) for each in evidence.candidates])
         score += rehearsal.belief * gains / _GAIN_FOR_A_POINT_OF_SCORE
-    weights = softmax(np.where(eligible(evidence), score, -np.inf))
-    if evidence.candidates[-1].fine_tuned and eligible(evidence)[-1]:
-        # Neighbours among frozen features cannot judge a model that has moved those features.
-        weights = (1 - _FINE_TUNED_VOTE) * weights + _FINE_TUNED_VOTE * np.eye(len(weights))[-1]
+    weights = _votes(evidence, score, on_labels)
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
     weights = (weights / weights.sum()).astype(np.float32)
 
@@ -88,6 +86,14 @@ def weigh(
     chosen = [0] if reason else [int(index) for index in np.argsort(-weights, kind="stable") if weights[index]]
     weights[0] = max(weights[0], 1e-12)  # so that source-only can stand alone
     return Choice(chosen, reason, score, weights, faults, offsets, temperatures, consensus, truth, natural.mean(0))
+
+
+def _votes(evidence: Evidence, score: np.ndarray, on_labels: np.ndarray) -> np.ndarray:
+    """Frozen features cannot judge a model that has moved them, so only labelled rows change a fine-tuned vote."""
+    voting, tuned = eligible(evidence), np.array([candidate.fine_tuned for candidate in evidence.candidates])
+    weights = softmax(np.where(voting & ~tuned, score, -np.inf))
+    votes = (voting & tuned) * expit(logit(_FINE_TUNED_VOTE) + on_labels - weights @ on_labels)
+    return np.asarray((1 - votes.sum()) * weights + votes)
 
 
 def hindrance(n_rows: int, shift: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from acclimate.learners import adjusted, cautious, own, taught, tuning  # noqa: F401 (importing names their predictors)
+from acclimate.learners import adjusted, cautious, own, taught, tuned  # noqa: F401 (importing names their predictors)
 from acclimate.learners.base import Predictor
 from acclimate.learners.network import Backbones
 from acclimate.learners.source import SourceModel

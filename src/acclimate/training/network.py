@@ -45,7 +45,11 @@ class Network(nn.Module):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Features and logits."""
-        features = self.neck(self.linear(self.backbone(*inputs).flatten(1)))
+        return self.classify(self.backbone(*inputs))
+
+    def classify(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, from the backbone's output."""
+        features = self.neck(self.linear(pooled.flatten(1)))
         return features, self.head(features)
 
     @property

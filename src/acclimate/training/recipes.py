@@ -48,8 +48,8 @@ class Recipe:
     neck: Neck = field(default_factory=Neck)
     optimizer: str = "adamw"
     rate: float = 1e-3
-    backbone_rate: float = 1.0
-    """The backbone's learning rate, as a multiple of `rate`."""
+    backbone_rate: float | None = 1.0
+    """The backbone's learning rate, as a multiple of `rate`. None lets the size of its pretrained weights choose."""
     method_rate: float = 1.0
     method_decay: bool = True
     """Whether the schedule applies to a method's discriminator too."""
@@ -98,7 +98,7 @@ class Recipe:
         backbone = set(objective.network.backbone.parameters())
         groups: dict[tuple[float, bool], list[torch.nn.Parameter]] = {}
         for name, parameter in objective.named_parameters():
-            group = self.backbone_rate if parameter in backbone else 1, True
+            group = (self.backbone_rate or 0) if parameter in backbone else 1, True
             if parameter.requires_grad:
                 groups.setdefault(
                     (self.method_rate, self.method_decay) if name.startswith("methods.") else group, []
@@ -156,9 +156,9 @@ def default_recipe(kind: str, n_source: int, n_classes: int) -> Recipe:
             steps=steps_for(2, 32, 120, 2000),
             batch_size=32,
             neck=Neck(256, batch_norm=True),
-            rate=1e-3,
-            backbone_rate=0.1,
-            ramp_steps=60,
+            backbone_rate=None,
+            warm_up=0.6,
+            evidence_rows=512,
             stretch=10,
         )
     if kind == "finetune":

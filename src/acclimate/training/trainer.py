@@ -75,7 +75,11 @@ class Trainer:
     in_blocks: bool = False
     """Whether the rows are windows, whose neighbours overlap them."""
     tuning: Recipe | None = None
-    """For the last blocks of a backbone that is otherwise frozen, where they are fine-tuned too."""
+    """For fine-tuning the backbone too, beside what `recipe` makes of its frozen features."""
+    suffix: str = ""
+    """Tells this trainer's checkpoints from those of another in the same run."""
+    prepared: Network | None = None
+    """A network to start from, in place of pretraining."""
     log: dict[str, Training] = field(default_factory=dict)
 
     @property
@@ -123,6 +127,8 @@ class Trainer:
 
         Variation makes a classifier hold up under shift, but may blur or destroy the classes.
         """
+        if self.prepared is not None:
+            return self.prepared, self.recipe
         (kept, held), recipes = self.held_out, self._variations()
         if not self.recipe.warm_up:
             return self._new_network(), recipes[0]
@@ -159,7 +165,7 @@ class Trainer:
             network = Network(backbone, self._width(backbone), self.recipe.neck, self.task.n_outputs)
         if self.has_trained_start:
             self._take_head(network)
-        if not self.recipe.backbone_rate:
+        if self.recipe.backbone_rate == 0:
             network.freeze_backbone()
         return network.to(self.device).to(memory_format=torch.channels_last).eval()
 
@@ -191,7 +197,7 @@ class Trainer:
         loss = partial(self.task.loss, label_smoothing=recipe.label_smoothing)
         objective = Objective(network, methods, loss, separate_domains=separate_domains).to(self.device)
         augment = partial(self.augment, recipe=recipe)
-        return train(objective, streams, recipe, augment, self.seed_for(name), self.checkpoints, name)
+        return train(objective, streams, recipe, augment, self.seed_for(name), self.checkpoints, name + self.suffix)
 
     def seed_for(self, name: str) -> int:
         """By name, so that a candidate is the same network whichever others are trained."""
