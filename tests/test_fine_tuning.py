@@ -8,6 +8,7 @@ import torch
 from samples import pictures, stripes
 
 from acclimate import AdaptiveClassifier, load, scores
+from acclimate.assessment.estimate import Assessor
 from acclimate.encoders import Photos
 from acclimate.encoders.blocks import HALF_SIZE, LAST_BLOCKS, cut
 from acclimate.encoders.varying import varied
@@ -82,13 +83,15 @@ def test_the_last_blocks_learn_but_keep_their_pretrained_statistics(tiny_resnet,
     assert restored.stem.extractor.model.bn1.running_mean.eq(1).all()
 
 
-def test_every_layer_trains_only_where_the_last_stage_adds_little(tiny_resnet):
+def test_every_layer_trains_only_where_the_pretrained_features_fail(tiny_resnet):
     domains = read_domains(TableOptions(), [(SOURCE, LABELS)], TARGET)
     plan = make_plan(AdaptiveClassifier(backbone=tiny_resnet, finetune=True).get_params(), domains)
     encoded = encode(domains, plan, Checkpoints())
-    assert choose_depth(encoded.trainer, encoded.pixels).depth == HALF_SIZE  # any layer can see a colour
+    sure, unsure = np.float32([[0.9, 0.1]]), np.float32([[0.6, 0.4]])
+    assert choose_depth(encoded.trainer, encoded.pixels, unsure).depth == HALF_SIZE  # any layer can see a colour
+    assert choose_depth(encoded.trainer, encoded.pixels, sure).depth == LAST_BLOCKS
     unrelated = encoded.pixels.subset(np.random.default_rng(0).permutation(len(LABELS)))
-    assert choose_depth(encoded.trainer, unrelated).depth == LAST_BLOCKS
+    assert choose_depth(encoded.trainer, unrelated, unsure).depth == LAST_BLOCKS
 
 
 def test_the_rate_follows_the_size_of_the_weights(tiny_resnet):
@@ -111,6 +114,8 @@ def test_only_labels_let_it_overrule_a_row_that_the_frozen_candidates_are_sure_o
     kept = choose(evidence).consensus.argmax(1) == frozen.argmax(1)
     assert kept[frozen.max(1) > 0.8].all()
     assert not kept.all()
+    before, after = (Assessor.of(each, choose(each)).blend for each in (evidence.frozen, evidence))
+    assert after == pytest.approx((before.accuracy, before.reach + (1 - kept.mean()) / 2))
 
 
 def test_the_cache_starts_with_each_image_as_it_is():

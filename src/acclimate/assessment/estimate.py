@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from acclimate import scores
-from acclimate.selection.choice import Choice
+from acclimate.selection.choice import Choice, choose
 from acclimate.selection.constants import FITTED, Constants, weighed
 from acclimate.selection.evidence import Evidence
 
@@ -43,6 +43,12 @@ class Assessor:
 
         `unknown` is the proportion of rows that fit no class.
         """
+        if evidence.candidates[-1].fine_tuned:
+            # Frozen features cannot judge the rows that fine-tuning changes, which may be gains or losses.
+            frozen = Assessor.of(evidence.frozen, choose(evidence.frozen, constants), ceiling, constants, unknown)
+            changed = float(np.mean(choice.consensus.argmax(1) != frozen.choice.consensus.argmax(1)))
+            blend = frozen.blend._replace(reach=frozen.blend.reach + changed / 2)
+            return Assessor(evidence, choice, blend, constants, unknown)
         sure = confidence(evidence, choice)
         unharmed = sure + weighed(corrections(evidence, choice, sure), constants.accuracy)
         if evidence.rehearsal and evidence.shift:

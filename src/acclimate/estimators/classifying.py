@@ -125,7 +125,8 @@ def _baseline(job: ClassJob, pool: Pool, offset: np.ndarray) -> Scored:
     elif job.fit and job.fit.trainer.has_trained_start and source.network:
         predictor = source.network
     elif job.fit and job.fit.pixels and job.method != AUTO:
-        predictor = Tuning(job.fit.trainer, job.fit.pixels, job.sample.rows.last(), SOURCE_ONLY).fit()
+        teacher = choose(pool.evidence.frozen).consensus if job.fit.plan.is_named else None
+        predictor = Tuning(job.fit.trainer, job.fit.pixels, job.sample.rows.last(), SOURCE_ONLY, teacher).fit()
     elif job.fit and job.fit.plan.is_named and job.fit.trainer.on_vectors:
         predictor = train_source_only(job.fit.trainer, SOURCE_ONLY, job.fit.trainer.source)
     else:

@@ -1,4 +1,4 @@
-"""How much of an image backbone to fine-tune, and how fast. Only the source and the weights have a say."""
+"""How much of an image backbone to fine-tune, and how fast."""
 
 from collections.abc import Callable
 
@@ -17,20 +17,22 @@ from acclimate.training.folds import splits
 from acclimate.training.trainer import Trainer
 
 _PROBED_ROWS = 600
-_ADDS_LITTLE = 0.96
+_SURE_ENOUGH, _ADDS_LITTLE = 0.7, 0.96
 _STEP_TO_ADJUST, _STEP_TO_RETRAIN = 0.0025, 0.01
 
 
-def choose_depth(frozen: Trainer, pixels: Rows) -> Halves:
-    """The last blocks, unless the source's classes are told apart about as well without a ResNet's last stage.
+def choose_depth(frozen: Trainer, pixels: Rows, solution: np.ndarray | None = None) -> Halves:
+    """The last blocks, unless the pretrained features fail. Then every layer, at half size to cost about the same.
 
-    Then its pretraining knew little of these images, and every layer trains. Half the size makes that cost the same.
+    They fail where their `solution` for any target is unsure, and a ResNet's last stage adds little on the source.
+    The source alone cannot tell unfamiliar images from classes so easy that any layer would do.
     """
     photos = frozen.preparation.encoder
     assert isinstance(photos, Photos)
     halves = cut(photos)
-    is_unfamiliar = _last_stage_adds_little(frozen, pixels, quickened(halves.stem, frozen.device))
-    return cut(photos, HALF_SIZE) if ranks.from_first(torch.tensor(int(is_unfamiliar))) else halves
+    is_unsure = solution is None or solution.max(1).mean() < _SURE_ENOUGH
+    fails = is_unsure and _last_stage_adds_little(frozen, pixels, quickened(halves.stem, frozen.device))
+    return cut(photos, HALF_SIZE) if ranks.from_first(torch.tensor(int(fails))) else halves
 
 
 def _last_stage_adds_little(frozen: Trainer, pixels: Rows, stem: Callable[[Tensor], Tensor]) -> bool:

@@ -46,7 +46,7 @@ class Tuning:
     """Pixels of the target's sample."""
     method: str | MethodFactory
     teacher: np.ndarray | None = None
-    """The frozen solution's probabilities for that sample, which the head starts by agreeing with."""
+    """The frozen solution's probabilities for that sample. Source-only takes nothing but its depth from them."""
     proportions: np.ndarray | None = None
     """Its estimate of the target's class proportions, at which the source's classes are drawn."""
     view, self_trained, assumes = RAW, True, None
@@ -58,7 +58,7 @@ class Tuning:
     def fit(self, problem: Problem | None = None) -> Predictor:
         frozen, adapts = self.frozen, self.method != SOURCE_ONLY
         assert frozen.tuning is not None
-        halves, recipe = choose_depth(frozen, self.source), frozen.tuning
+        halves, recipe = choose_depth(frozen, self.source, self.teacher), frozen.tuning
         if recipe.backbone_rate is None:
             recipe = replace(recipe, backbone_rate=backbone_step(halves) / (recipe.rate or 1))
         for half in (halves.stem, halves.trained):

@@ -1,6 +1,6 @@
 """All that is known of the candidates without target labels. A benchmark records it once, and replays rules on it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -55,6 +55,11 @@ class Evidence:
     labels: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     """The classes of the sample's last rows, where the user labelled some for training."""
     rehearsal: Rehearsal | None = None
+
+    @property
+    def frozen(self) -> "Evidence":
+        """Without any fine-tuned candidate."""
+        return replace(self, candidates=[each for each in self.candidates if not each.fine_tuned])
 
     @property
     def labelled_rows(self) -> np.ndarray:
