@@ -94,6 +94,14 @@ def test_every_layer_trains_only_where_the_pretrained_features_fail(tiny_resnet)
     assert choose_depth(encoded.trainer, unrelated, unsure).depth == LAST_BLOCKS
 
 
+@pytest.mark.parametrize(("size", "trained_at"), [(32, 32), (224, 112)])
+def test_only_large_images_are_halved(tiny_resnet, size, trained_at):
+    stem = cut(replace(Photos.of(tiny_resnet, False), size=size), HALF_SIZE).stem
+    assert stem(torch.full((1, size, size, 3), 7, dtype=torch.uint8)).tolist() == [
+        [[[7] * 3] * trained_at] * trained_at
+    ]
+
+
 def test_the_rate_follows_the_size_of_the_weights(tiny_resnet):
     halves = cut(Photos.of(tiny_resnet, False))
     step = backbone_step(halves)

@@ -15,6 +15,7 @@ from acclimate.encoders.varying import varied
 from acclimate.runtime.rows import Tensors
 
 _TRANSFORMER_BLOCKS = 2
+_HALVED_FROM = 128  # on maps of one pixel, training in bf16 on a CPU is neither repeatable nor reliable
 LAST_BLOCKS, HALF_SIZE, FULL_SIZE = "the last blocks", "every layer, at half size", "every layer"
 
 
@@ -54,7 +55,7 @@ def cut(photos: Photos, depth: str = LAST_BLOCKS) -> Halves:
     with torch.random.fork_rng([]):
         whole = PhotoExtractor(photos).eval()
     if depth == HALF_SIZE:
-        return Halves(depth, _Halved(), whole)
+        return Halves(depth, _Halved() if photos.size >= _HALVED_FROM else nn.Identity(), whole)
     # Where the pretrained features are worth keeping, so are their statistics: a domain's own cost up to 12 points.
     if depth == LAST_BLOCKS and (halves := _before_last_blocks(copy.deepcopy(whole))):
         pixels = torch.from_numpy(photos.example()["pixels"])
